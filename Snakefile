@@ -1,0 +1,41 @@
+import sys
+from pathlib import Path
+
+from snakemake.utils import min_version
+
+min_version("9.27")
+sys.path.insert(0, str(Path(workflow.basedir, "workflow")))
+
+from fedstudy.scheduling.pipeline import Pipeline
+
+pipeline = Pipeline(workflow)
+cache, folder = pipeline.cache, pipeline.folder
+
+
+report: "workflow/report/study.rst"
+
+
+include: "workflow/rules/data.smk"
+include: "workflow/rules/federate.smk"
+include: "workflow/rules/analyse.smk"
+include: "workflow/rules/render.smk"
+
+
+onstart:
+    pipeline.start()
+
+
+onerror:
+    pipeline.report_failures()
+
+
+rule all:
+    default_target: True
+    input:
+        runs=rules.collect.input.runs,
+        stamp=pipeline.stamp,
+        outputs=[*rules.summarise.output, *rules.tables.output, *rules.figures.output],
+        page=rules.page.output,
+        paper=rules.paper.output if pipeline.has_latex else [],
+    message:
+        "The study is complete."

@@ -1,0 +1,1 @@
+"""From run records to summaries, statistics and claims."""

@@ -1,0 +1,1 @@
+"""The round loop, its clients, the wire between them and checkpoints."""

@@ -1,0 +1,13 @@
+"""Where the pipeline's own files are: in the checkout, or inside an installed wheel."""
+
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parent
+# Wheels and job snapshots carry a copy of the checkout's top level inside the package.
+ROOT = PACKAGE / "root" if (PACKAGE / "root").is_dir() else PACKAGE.parents[1]
+REFERENCE = ROOT / "results" / "reference"
+
+
+def bundled_studies() -> dict[str, Path]:
+    studies = {path.stem: path for path in sorted((ROOT / "studies").glob("*.yaml"))}
+    return {"paper": ROOT / "config.yaml", **studies}

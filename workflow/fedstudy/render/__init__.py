@@ -1,0 +1,1 @@
+"""Tables, figures, the PDF and the HTML report."""

@@ -1,0 +1,1 @@
+"""What the Snakefile needs to start jobs and to report on them."""

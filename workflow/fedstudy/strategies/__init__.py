@@ -1,0 +1,1 @@
+"""Flower's strategies and our corrections, one file per family."""

@@ -1,0 +1,73 @@
+"""The values that a reader has typed in from a paper's tables."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from fedstudy.errors import UserError, suggest
+from fedstudy.sheets import read_sheet
+from fedstudy.study.schema import Study
+
+LABELS = {
+    "dataset": "datasets",
+    "distribution": "distributions",
+    "attack": "attacks",
+    "strategy": "strategies",
+}
+METRICS = ("accuracy", "loss", "agg_time", "train_time", "comm_time")
+BLANK = ("", "-", "\N{EN DASH}", "\N{EM DASH}", "n/a", "na")
+
+
+def read_published(path: Path, study: Study) -> list[dict[str, Any]]:
+    """One row per cell. Accuracy is typed as a percentage, and returned as a fraction."""
+    rows: dict[tuple[str, ...], dict[str, Any]] = {}
+    for line, typed in read_sheet(path, ("dataset", "distribution", "strategy")):
+        try:
+            if unknown := [
+                name for name in typed if name not in ("", "experiment", *LABELS, *METRICS)
+            ]:
+                raise ValueError(f"unknown column '{unknown[0]}'. {suggest(unknown[0], METRICS)}")
+            labels = {"experiment": _label(typed, "experiment", list(study.experiments))}
+            for column, axis in LABELS.items():
+                labels[column] = _label(typed, column, study.axis(labels["experiment"], axis))
+            if tuple(labels.values()) in rows:
+                raise ValueError("an earlier line has the same labels")
+            rows[tuple(labels.values())] = labels | {name: _number(typed, name) for name in METRICS}
+        except ValueError as error:
+            raise UserError(f"{path}, line {line}: {error}") from error
+    accuracies = [row["accuracy"] for row in rows.values() if row["accuracy"] is not None]
+    if accuracies and max(accuracies) <= 0.01:
+        raise UserError(f"{path}: no accuracy is above 1. Give percentages, such as 97.5")
+    if not rows:
+        raise UserError(f"{path} has no rows below its header")
+    return list(rows.values())
+
+
+def _label(typed: dict[str, str], column: str, labels: list[str]) -> str:
+    text = typed.get(column, "")
+    if not text and column in ("experiment", "attack"):
+        return labels[0]
+    matches = [
+        label
+        for label in labels
+        if " ".join(label.lower().split()) == " ".join(text.lower().split())
+    ]
+    if text not in labels and len(matches) != 1:
+        raise ValueError(f"the study has no {column} '{text}'. {suggest(text, labels)}")
+    return text if text in labels else matches[0]
+
+
+def _number(typed: dict[str, str], column: str) -> float | None:
+    text = typed.get(column, "")
+    if text.lower() in BLANK:
+        return None
+    is_accuracy = column == "accuracy"
+    try:  # none of these metrics reaches thousands, so a comma is a decimal mark
+        value = float(text.removesuffix("%" if is_accuracy else "s").replace(",", "."))
+    except ValueError:
+        value = math.nan
+    if not 0 <= value <= (100 if is_accuracy else 1e9):
+        raise ValueError(
+            f"{column} '{text}' is not a {'percentage' if is_accuracy else 'number from 0 up'}"
+        )
+    return value / 100 if is_accuracy else value
