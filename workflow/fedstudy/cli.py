@@ -14,8 +14,11 @@ from pathlib import Path
 from fedstudy.errors import UserError, suggest
 from fedstudy.locations import ROOT, bundled_studies
 
-SETS_CORES = re.compile(r"-[cj](\d*|all)|--(cores|jobs|profile|executor)(=.*)?")
-SETS_DETAIL = re.compile(r"-[a-z]*[npq][a-z]*|--(dry-?run|quiet|verbose|printshellcmds)(=.*)?")
+SETS_CORES = re.compile(r"-[cj](\d*|all)|--(cores|jobs)(=.*)?")
+# A cluster's refusals are shown only in Snakemake's full output.
+WANTS_DETAIL = re.compile(
+    r"-[a-z]*[npq][a-z]*|--(dry-?run|quiet|verbose|printshellcmds|profile|executor)(=.*)?"
+)
 
 
 def main() -> None:
@@ -54,11 +57,22 @@ def run(arguments: list[str]) -> None:
         *map(_with_profile_path, ["", *arguments], arguments),
     ]
     command += ["--snakefile", str(ROOT / "Snakefile")]
-    if not any(map(SETS_CORES.fullmatch, arguments)) and "SNAKEMAKE_PROFILE" not in environment:
+    if not any(map(SETS_CORES.fullmatch, arguments)) and _leaves_cores_open(arguments):
         command += ["--cores", environment.get("SLURM_CPUS_PER_TASK", "all")]
-    if not any(map(SETS_DETAIL.fullmatch, arguments)):
-        command += ["--quiet", "rules", "host"]  # ten lines a job would bury the progress
+    if not any(map(WANTS_DETAIL.fullmatch, arguments)):
+        command += [
+            "--quiet",
+            "rules",
+            "progress",
+            "host",
+        ]  # ten lines a job would bury the progress
     os.execve(sys.executable, command, environment)
+
+
+def _leaves_cores_open(arguments: list[str]) -> bool:
+    """A cluster's profile or executor must not be held to this machine's cores."""
+    chosen = re.findall(r"--(?:profile|executor)[= ](\S+)", " ".join(arguments))
+    return set(chosen) <= {"gpu", "local"} and "SNAKEMAKE_PROFILE" not in os.environ
 
 
 def _bundled(name: str) -> Path:

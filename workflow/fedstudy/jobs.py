@@ -77,9 +77,10 @@ def collect(plan: Plan) -> None:
 
 
 def draw(plan: Plan, stage: str) -> None:
-    from fedstudy.render.stages import draw_stage
+    from fedstudy.analysis.results import Results
+    from fedstudy.render.stages import STAGES
 
-    draw_stage(stage, plan.folder)
+    STAGES[stage](Results(plan.folder))
 
 
 JOBS: dict[str, Callable[..., None]] = {

@@ -33,7 +33,7 @@ class Simulation:
         self.test_images = Images(dataset.test_images, spec.inputs, device)
         classes, seed = len(dataset.classes), derived_seed(spec.seed, "model")
         model = build_model(load_part(spec.model), self.train_images.shape, classes, seed)
-        self.network = Network(model, self.train_images)
+        self.network = Network(model, self.train_images, fused=device.type == "cpu")
         strategy = build_strategy(spec)
         parameters, buffers = to_arrays(self.network.parameters), to_arrays(self.network.buffers)
         self.server = Server(strategy, parameters, buffers, ConfigRecord())

@@ -14,6 +14,7 @@ from typing import Any
 from fedstudy.errors import UserError
 from fedstudy.files import lock, write
 from fedstudy.locations import bundled_studies
+from fedstudy.render.farewell import farewell
 from fedstudy.scheduling.plan import Plan
 from fedstudy.scheduling.planning import make_plan, write_snapshot
 from fedstudy.scheduling.progress import Progress
@@ -162,12 +163,4 @@ class Pipeline:
         if all(map(Path.exists, made)) and made == sorted(
             made, key=lambda path: path.stat().st_mtime
         ):
-            lines = [
-                overview.read_text(encoding="utf-8"),
-                f"Results are in {self.folder}: open report.html.",
-            ]
-            if not self.has_latex:
-                lines.append(
-                    "For paper.pdf, install latexmk and TeX Live (with IEEEtran), then run this again."
-                )
-            print("", *lines, sep="\n")
+            print(farewell(self.folder, has_latex=self.has_latex))

@@ -1,5 +1,6 @@
 """Tell the user how far a study has come, and what failed. Both are read from the jobs' logs."""
 
+import logging
 import re
 import sys
 import time
@@ -11,6 +12,11 @@ from fedstudy.scheduling.plan import Plan
 
 INTERVAL_SECONDS = 30
 MOST_FAILURES_SHOWN = 10
+
+
+def _says_something(record: logging.LogRecord) -> bool:
+    """Snakemake prints these two for every job, however quiet it is told to be."""
+    return not str(record.msg).startswith(("Select jobs to execute", "Execute "))
 
 
 def _recent_text(log: Path, since: float) -> str | None:
@@ -32,6 +38,9 @@ class Progress:
                 if line := self.line():
                     print(line, file=sys.stderr, flush=True)
 
+        if line := self.line():
+            print(line, file=sys.stderr, flush=True)
+        logging.getLogger("snakemake.logging").addFilter(_says_something)
         Thread(target=report, daemon=True).start()
 
     def line(self) -> str | None:

@@ -39,7 +39,7 @@ def _suits(layer: nn.Module) -> bool:
         and layer.kernel_size[0] * layer.in_channels <= WIDEST_ROW
         and layer.padding_mode == "zeros"
         and not isinstance(layer.padding, str)
-        and [name for name, _ in layer.named_parameters()] == ["weight", "bias"]
+        and [name for name, p in layer.named_parameters() if p.requires_grad] == ["weight", "bias"]
         and layer.weight.dtype == torch.float32
         and _lanes(layer.out_channels) is not None
     )
@@ -90,21 +90,22 @@ class _Step(torch.autograd.Function):
         taps = weight.detach().numpy().transpose(2, 3, 1, 0).ravel()
         kernel = forward_kernel(*shape, _lanes(outputs))
         kernel(count, x, taps, bias.detach().numpy(), pooled.ravel(), winner)
-        context.save_for_backward(weight)
+        context.save_for_backward(images, weight, bias)
         context.kept = count, shape, x, winner
         return torch.from_numpy(pooled.transpose(0, 3, 1, 2))
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:
-        if torch.is_grad_enabled():
-            raise RuntimeError(
-                "fused layers have no second derivative; avoid nn.Sequential for one"
-            )
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        images, weight, bias = context.saved_tensors
+        if torch.is_grad_enabled():  # someone wants a second derivative, which torch's layers have
+            source = images if images.requires_grad else images.detach().requires_grad_()
+            pooled = functional.max_pool2d(functional.conv2d(source, weight, bias), 2).relu()
+            return torch.autograd.grad(pooled, (source, weight, bias), gradient, create_graph=True)
         count, shape, x, winner = context.kept
         height, width, inputs, outputs, size = shape
         with_input, span = context.needs_input_grad[0], size * inputs
         taps, dweight = np.zeros((2, outputs, size, padded(span)), "f")
-        taps[..., :span] = _flat(context.saved_tensors[0]).reshape(outputs, size, span)
+        taps[..., :span] = _flat(weight).reshape(outputs, size, span)
         dx = np.zeros((count if with_input else 0, height, width, inputs), "f")
         dbias = np.zeros(outputs, "f")
         kernel = backward_kernel(*shape, with_input)

@@ -32,7 +32,8 @@ def can_stack_model(network: Network, images: Images) -> bool:
     """No state, no randomness, and no example's scores depend on the others in its batch."""
     if network.buffers or network.has_batch_norm:
         return False
-    probe = torch.randn(2, 5, *images.shape).to(images.device)
+    probe = torch.randn(10, *images.shape).to(images.device)
+    probe = probe.clone(memory_format=torch.channels_last).unflatten(0, (2, 5))  # as in training
     weights = {name: torch.stack([weight, weight]) for name, weight in network.parameters.items()}
     try:
         scores = stacked_scores(network.model.train(), weights, probe)

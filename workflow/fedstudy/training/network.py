@@ -34,9 +34,10 @@ def build_model(
 class Network:
     """`parameters` are what is trained; `buffers` are the rest of the state, frozen weights too."""
 
-    def __init__(self, model: nn.Module, images: Images) -> None:
+    def __init__(self, model: nn.Module, images: Images, *, fused: bool) -> None:
+        """`fused` asks for the CPU kernels, which lockstep cannot use."""
         self.model, self.layout = model.to(images.device), torch.contiguous_format
-        self._speed_up(torch.randn(4, *images.shape).to(images.device))
+        self._speed_up(torch.randn(4, *images.shape).to(images.device), fused)
         self.parameters = {n: p for n, p in self.model.named_parameters() if p.requires_grad}
         state = self.model.state_dict(keep_vars=True)
         self.buffers = {
@@ -47,16 +48,16 @@ class Network:
         batch_norm = nn.modules.batchnorm._BatchNorm
         self.has_batch_norm = any(isinstance(layer, batch_norm) for layer in model.modules())
 
-    def _speed_up(self, probe: Tensor) -> None:
+    def _speed_up(self, probe: Tensor, fused: bool) -> None:
         expected = self.model.eval()(probe)
         faster = deepcopy(self.model)
         try:
             faster.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-            if not probe.is_cuda:
+            if fused:
                 from fedstudy.training.fusion import fuse  # Numba, which a GPU can do without
 
                 fuse(faster)
-            scores = faster(probe.contiguous(memory_format=torch.channels_last))
+            scores = faster(probe.clone(memory_format=torch.channels_last))
             scores.sum().backward()  # compiles the kernels, outside any timed round
         except (
             RuntimeError,
@@ -67,7 +68,10 @@ class Network:
             self.model, self.layout = faster, torch.channels_last
 
     def __call__(self, images: Tensor) -> Tensor:
-        return self.model(images.contiguous(memory_format=self.layout))
+        if self.layout == torch.contiguous_format:
+            # Not contiguous(), which leaves one channel's strides looking channels-last.
+            images = images.clone(memory_format=self.layout)
+        return self.model(images)
 
     @torch.no_grad()
     def load(self, weights: Weights) -> None:

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fedstudy.data.partitions import make_partition
+from fedstudy.data.store import Dataset
+from fedstudy.errors import UserError
+from fedstudy.study.distributions import DISTRIBUTIONS
+from fedstudy.study.spec import Part, PartitionSpec
+
+
+def partition(kind, clients, seed=0, holdout=0.2, each=100, **keys):
+    labels = np.repeat(np.arange(10), each)  # sorted, as in an image folder
+    dataset = Dataset(
+        labels, labels, labels, labels, list("abcdefghij"), np.arange(len(labels)) % clients
+    )
+    row = DISTRIBUTIONS[kind](kind=kind, **keys)
+    module, name = row.builder.split(":")
+    part = Part(module=module, name=name, code="", arguments=row.model_dump(exclude={"kind"}))
+    spec = PartitionSpec(
+        dataset="", distribution=part, clients=clients, holdout=holdout, seed=seed, numpy=""
+    )
+    return make_partition(spec, dataset)
+
+
+@given(
+    st.sampled_from(list(DISTRIBUTIONS)), st.integers(1, 25), st.integers(0, 99), st.floats(0, 0.99)
+)
+def test_every_example_lands_in_exactly_one_place(kind, clients, seed, holdout):
+    made = partition(kind, clients, seed, holdout)
+    training, held_out = made.examples(held_out=False), made.examples(held_out=True)
+    assert sorted(np.concatenate(training + held_out)) == list(range(1000))
+    for own, spare, counts in zip(training, held_out, made.counts, strict=True):
+        assert len(own) > 0
+        assert abs(len(spare) - holdout * counts.sum()) <= 1
+        assert (np.bincount(np.concatenate([own, spare]) // 100, minlength=10) == counts).all()
+    assert (partition(kind, clients, seed, holdout).client == made.client).all()
+
+
+def test_iid_shuffles_sorted_data():
+    counts = partition("iid", 4).counts
+    assert (counts.sum(axis=1) == 250).all()
+    assert counts.min() > 10
+
+
+@pytest.mark.parametrize("alpha", [0.3, 5])
+def test_dirichlet_shares_have_the_variance_of_the_distribution(alpha):
+    shares = [
+        partition("dirichlet", 10, seed, each=1000, alpha=alpha).counts / 1000 for seed in range(30)
+    ]
+    assert np.var(shares) == pytest.approx(0.1 * 0.9 / (10 * alpha + 1), rel=0.1)
+
+
+def test_self_balancing_gives_no_more_to_a_full_client():
+    counts = partition("dirichlet", 5, self_balancing=True).counts
+    full = counts.cumsum(axis=1)[:, :-1] >= 200
+    assert full.any()
+    assert not counts[:, 1:][full].any()
+
+
+def test_shards_limit_classes_and_quantity_skews_only_sizes():
+    assert ((partition("shards", 10).counts > 0).sum(axis=1) <= 2).all()
+    counts = partition("quantity", 5, each=5000).counts
+    assert counts.sum(axis=1).max() > 3 * counts.sum(axis=1).min()
+    np.testing.assert_allclose(
+        counts[counts.sum(axis=1).argmax()] / counts.sum(axis=1).max(), 0.1, atol=0.01
+    )
+
+
+def test_an_impossible_draw_says_what_to_change():
+    with pytest.raises(UserError, match="Raise alpha, or lower clients or min_size"):
+        partition("dirichlet", 50, alpha=0.001)

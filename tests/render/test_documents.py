@@ -1,0 +1,158 @@
+import html
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+from helpers import ROOT, require
+from madeup import made_up
+from ruamel.yaml import YAML
+
+from fedstudy.analysis.results import Results
+from fedstudy.errors import UserError
+from fedstudy.render import stages
+from fedstudy.render.contents import Contents
+
+ODD = ["Fed_Avg 50% & co", '#1 $x$ \\bad <b>"é"', "_ñ~^{ü}--x", "[a]*"]
+
+
+def rising(labels, number):
+    if labels["strategy"] == ODD[2] and number:
+        return {"accuracy": 0.1, "loss": float("inf"), "diverged": True}
+    return {
+        "accuracy": 0.1 + number * (len(labels["strategy"]) % 20) / 60,
+        "loss": 2 / (1 + number),
+    }
+
+
+def pdf_text(results, capsys):
+    for stage in (stages.tables, stages.figures, stages.page, stages.paper):
+        stage(results)
+    assert capsys.readouterr().out == ""  # nothing overfull, too tall or undefined
+    return subprocess.check_output(["pdftotext", results.folder / "paper.pdf", "-"], text=True)
+
+
+def test_twenty_strategies_with_odd_labels_fit_and_read_as_typed(tmp_path, capsys):
+    require("latexmk", "pdftotext")
+    labels = [*ODD, "α=0.1 名", "A long label, " * 4, *(f"Strategy {n}" for n in range(14))]
+    settings = {
+        "seeds": [0, 1],
+        "datasets": {ODD[1]: {"kind": "mnist"}, "NA": {"kind": "mnist"}},
+        "distributions": {ODD[0]: {"kind": "dirichlet"}, "0.10": {"kind": "dirichlet", "alpha": 3}},
+        "strategies": {label: {"kind": "fedavg"} for label in labels},
+        "experiments": {"../a & b": {"rounds": 2}},
+    }
+    text = pdf_text(made_up(tmp_path, settings, rising, noise=0.01), capsys)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    for label in ODD:
+        assert label in text
+        assert f"<td>{label}</td>" in html.unescape(page)
+    assert '<b>"é"' not in page
+    assert not re.search(r'(src|href)="(?!data:|#)', page)
+    assert (tmp_path / "tables" / "a-b.tex").exists()
+
+
+def test_the_replication_report(tmp_path, capsys):
+    require("latexmk", "pdftotext")
+    settings = YAML(typ="safe").load(ROOT / "config.yaml")
+    settings["experiments"] = {
+        "main": {"rounds": 2},
+        "scale": {"clients": 20, "rounds": 3, "datasets": ["MNIST"]},
+    }
+    text = " ".join(pdf_text(made_up(tmp_path, settings, rising, noise=0.01), capsys).split())
+    assert "The main experiment has 10 clients, 2 rounds and 3 seeds" in text
+    assert "??" not in text
+
+
+def test_the_reports_prose_has_no_typed_number():
+    prose = (
+        (ROOT / "paper" / "replication.tex").read_text().partition(r"\begin{thebibliography}")[0]
+    )
+    assert not re.search(r"\d", prose)
+
+
+def test_tables_one_and_two_have_the_papers_shape(tmp_path):
+    def row(labels, number):
+        best = (labels["strategy"] == "B") == (labels["distribution"] == "I")
+        return {
+            "accuracy": 0.5 + 0.1 * best + 0.01 * (labels["experiment"] == "large"),
+            "loss": 1.0 + best,
+        }
+
+    settings = {
+        "datasets": {"D": {"kind": "mnist"}, "E": {"kind": "mnist"}},
+        "distributions": {"I": {"kind": "iid"}, "N": {"kind": "dirichlet"}},
+        "strategies": {"A": {"kind": "fedavg"}, "B": {"kind": "fedavg"}},
+        "experiments": {
+            "small": {"rounds": 1},
+            "large": {"clients": 20, "rounds": 2, "datasets": ["D"]},
+        },
+    }
+    one, two = Contents(made_up(tmp_path, settings, row)).main_tables
+
+    def line(table):
+        return " ".join(f"*{cell.text}" if cell.bold else cell.text for cell in table.blocks[0][1])
+
+    assert line(one) == "D B *60.00 2.000 0.0100 1.00 0.1000 50.00 *1.000 0.0100 1.00 0.1000"
+    assert line(two) == "D I B *61.00 2.000 0.0100 1.00 0.1000 *60.00 2.000 0.0100 1.00 0.1000"
+    assert [heading for heading, _ in two.groups] == [
+        "large: 20 clients, 2 rounds",
+        "small: 10 clients, 1 round",
+    ]
+
+
+def test_attacks_get_a_worst_case_and_privacy_an_epsilon(tmp_path):
+    settings = {
+        "datasets": {"D": {"kind": "mnist"}},
+        "attacks": {"none": {"kind": "none"}, "flip": {"kind": "sign-flip"}},
+        "strategies": {
+            "A": {"kind": "dp-fixed", "noise_multiplier": 3},
+            "B": {"kind": "dp-adaptive"},
+            "C": {"kind": "dp-adaptive-flower"},
+        },
+    }
+    results = made_up(
+        tmp_path,
+        settings,
+        lambda labels, _: {"accuracy": 0.9 if labels["attack"] == "none" else 0.2},
+    )
+    tables = {table.name: table for table in Contents(results).tables}
+    assert [cell.text for cell in tables["main.attacks"].blocks[0][0][3:]] == [
+        "90.00",
+        "20.00",
+        "20.00",
+    ]
+    assert [row[5].text for row in tables["main.privacy"].blocks[0][1:]] == ["91.8", "none"]
+    assert "enormous" in tables["main.privacy"].as_text()
+    stages.figures(results)
+    assert {"attacks-main", "epsilon-main", "clipping-main"} <= {
+        path.stem for path in tmp_path.glob("figures/*.pdf")
+    }
+
+
+def test_a_folder_from_a_later_release_or_cut_short_is_refused(tmp_path):
+    made_up(tmp_path, {"datasets": {"D": {"kind": "mnist"}}}, rising)
+    (tmp_path / "rounds.csv").write_text((tmp_path / "rounds.csv").read_text()[:2000])
+    with pytest.raises(UserError, match="get a whole copy"):
+        stages.redraw(tmp_path)
+    (tmp_path / "provenance.json").write_text(json.dumps({"format": 2}))
+    with pytest.raises(UserError, match="later fedstudy"):
+        stages.redraw(tmp_path)
+
+
+def test_the_reference_tables_are_what_its_rounds_give(tmp_path):
+    reference = ROOT / "results" / "reference"
+    copy = shutil.copytree(
+        reference,
+        tmp_path / "copy",
+        ignore=shutil.ignore_patterns("tables", "summary.csv", "claims.csv"),
+    )
+    stages.summary(Results(copy))
+    stages.tables(Results(copy))
+    drawn, committed = (
+        {p.name: p.read_text() for p in folder.glob("tables/*.tex")} for folder in (copy, reference)
+    )
+    assert drawn == committed
+    assert "main.tex" in committed
+    assert not any(re.search(r"CIFAR-10(?! \(JPEG\))", table) for table in committed.values())

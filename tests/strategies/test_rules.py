@@ -1,0 +1,246 @@
+"""Each strategy against its rule, stated again in NumPy on flat float64 vectors."""
+
+import pickle
+
+import numpy as np
+import pytest
+from flwr.app import ConfigRecord, Message, MetricRecord, RecordDict
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import optimize, stats
+
+from fedstudy.federation.messages import flatten, from_record, to_record, unflatten
+from fedstudy.federation.server import Setting
+from fedstudy.federation.wire import Roster, act_as_server
+from fedstudy.study.parts import load_part
+from fedstudy.study.spec import Part
+from fedstudy.study.strategies import STRATEGIES
+
+N = 11
+LAYERS = {"b": np.zeros((2, 3), "f"), "a": np.zeros(4, "f")}
+SIZES = np.arange(5, 5 + N) ** 2
+SHARES = SIZES / SIZES.sum()
+STEPS = np.arange(1.0, N + 1)
+ROBUST = ["fedmedian", "trimmed-mean", "geometric-median", "krum", "multikrum", "bulyan"]
+
+
+class Bench:
+    def __init__(self, kind, layers=LAYERS, **parameters):
+        act_as_server()
+        row = STRATEGIES[kind](kind=kind, **parameters)
+        module, name = row.builder.split(":")
+        self.strategy = load_part(Part(module=module, name=name, code=""))(
+            Setting(N, N), **row.arguments
+        )
+        self.layers, self.round = layers, 0
+        self.weights = np.linspace(-1, 1, len(flatten(layers))).astype("f").astype(float)
+
+    def step(self, updates):
+        self.round += 1
+        np.random.seed(self.round)  # noqa: NPY002
+        start = to_record(unflatten(self.weights, self.layers))
+        sent = self.strategy.configure_train(
+            self.round, start, ConfigRecord(), Roster(list(range(N)))
+        )
+        replies = []
+        for n, message in enumerate(sorted(sent, key=lambda m: m.metadata.dst_node_id)):
+            content = {
+                "arrays": to_record(unflatten(self.weights + updates[n], self.layers)),
+                "metrics": MetricRecord(
+                    {"num-examples": int(SIZES[n]), "effective-steps": float(STEPS[n])}
+                ),
+            }
+            if "control" in message.content:
+                content["control"] = to_record(unflatten(updates[n], self.layers))
+            replies.append(Message(RecordDict(content), reply_to=message))
+        with np.errstate(all="ignore"):
+            self.arrays = from_record(self.strategy.aggregate_train(self.round, replies)[0])
+        self.weights = flatten(self.arrays)
+        return self.weights
+
+
+def fedavgm(u, s, t):
+    s["m"] = 0.7 * s.get("m", 0) + SHARES @ u
+    return 0.5 * s["m"]
+
+
+def fedadam(u, s, t):
+    s["m"] = 0.9 * s.get("m", 0) + 0.1 * (SHARES @ u)
+    s["v"] = 0.99 * s.get("v", 0) + 0.01 * (SHARES @ u) ** 2
+    return (
+        0.1
+        * np.sqrt(1 - 0.99 ** (t + 1))
+        / (1 - 0.9 ** (t + 1))
+        * s["m"]
+        / (np.sqrt(s["v"]) + 1e-3)
+    )
+
+
+def fedadagrad(u, s, t):
+    s["v"] = s.get("v", 0) + (SHARES @ u) ** 2
+    return 0.1 * (SHARES @ u) / (np.sqrt(s["v"]) + 1e-3)
+
+
+def fedyogi(u, s, t):
+    square, v = (SHARES @ u) ** 2, s.get("v", 0)
+    s["m"], s["v"] = (
+        0.9 * s.get("m", 0) + 0.1 * (SHARES @ u),
+        v - 0.01 * square * np.sign(v - square),
+    )
+    return 0.01 * s["m"] / (np.sqrt(s["v"]) + 1e-3)
+
+
+def krum_order(u, among, f):
+    def score(i):
+        return sum(
+            sorted(np.sum((u[i] - u[j]) ** 2) for j in among if j != i)[
+                : max(1, len(among) - f - 2)
+            ]
+        )
+
+    return sorted(among, key=score)
+
+
+def multikrum(u, s, t):
+    chosen = krum_order(u, range(N), 2)[:9]
+    return np.average(u[chosen], axis=0, weights=SIZES[chosen])
+
+
+def bulyan(u, s, t):
+    chosen = []
+    for _ in range(N - 4):
+        chosen.append(krum_order(u, [i for i in range(N) if i not in chosen], 2)[0])
+    return np.array(
+        [np.mean(sorted(c, key=lambda x: abs(x - np.median(c)))[: N - 8]) for c in u[chosen].T]
+    )
+
+
+def geometric_median(u, s, t):
+    return optimize.minimize(
+        lambda z: np.linalg.norm(u - z, axis=1).sum(), u.mean(axis=0), tol=1e-10
+    ).x
+
+
+def clipped(u, bound):
+    return u * np.minimum(1, bound / np.linalg.norm(u, axis=1))[:, None]
+
+
+def dp_adaptive(u, s, t):
+    bound = s.get("C", 3.0)
+    s["C"] = bound * np.exp(-0.2 * (np.mean(np.linalg.norm(u, axis=1) <= bound) - 0.5))
+    return clipped(u, bound).mean(axis=0)
+
+
+def dp_flower(u, s, t):
+    bound = s.get("C", 3.0)
+    s["C"] = bound * np.exp(-0.2 * (np.mean(np.linalg.norm(u, axis=1) > bound) - 0.5))
+    return SHARES @ clipped(u, bound)
+
+
+TWO, QUIET = {"num_malicious_nodes": 2}, {"noise_multiplier": 0, "initial_clipping_norm": 3}
+RULES = {
+    "fedavg": ({}, lambda u, s, t: SHARES @ u),
+    "fedprox": ({}, lambda u, s, t: SHARES @ u),
+    "fedavgm": ({"server_momentum": 0.7, "server_learning_rate": 0.5}, fedavgm),
+    "fedadam": ({}, fedadam),
+    "fedadagrad": ({}, fedadagrad),
+    "fedyogi": ({}, fedyogi),
+    "scaffold": ({"server_learning_rate": 0.5}, lambda u, s, t: 0.5 * u.mean(axis=0)),
+    "fednova": ({}, lambda u, s, t: (SHARES @ STEPS) * (SHARES @ (u / STEPS[:, None]))),
+    "fedmedian": ({}, lambda u, s, t: np.sort(u, axis=0)[N // 2]),
+    "trimmed-mean": ({}, lambda u, s, t: stats.trim_mean(u, 0.2)),
+    "geometric-median": ({}, geometric_median),
+    "krum": (TWO, lambda u, s, t: u[krum_order(u, range(N), 2)[0]]),
+    "multikrum": (TWO, multikrum),
+    "bulyan": (TWO, bulyan),
+    "dp-fixed": (
+        {"noise_multiplier": 0, "clipping_norm": 3},
+        lambda u, s, t: clipped(u, 3).mean(axis=0),
+    ),
+    "dp-adaptive": (QUIET, dp_adaptive),
+    "dp-adaptive-flower": (QUIET, dp_flower),
+}
+
+
+@pytest.mark.parametrize("kind", STRATEGIES)
+def test_follows_its_rule_over_several_rounds(kind):
+    parameters, rule = RULES[kind]
+    bench, rng, state = Bench(kind, **parameters), np.random.default_rng(0), {}
+    for t in range(1, 7):
+        updates = rng.normal(size=(N, 10))
+        expected = bench.weights + rule(updates, state, t)
+        np.testing.assert_allclose(bench.step(updates), expected, atol=2e-5)
+
+
+@pytest.mark.parametrize("kind", STRATEGIES)
+def test_contract(kind):
+    """Stays put when no client moves, keeps the layers, and carries on after being pickled."""
+    bench = Bench(kind, **RULES[kind][0])
+    start = bench.weights
+    if kind not in ("fedadam", "fedadagrad", "fedyogi"):  # which magnify float32's rounding
+        np.testing.assert_allclose(bench.step(np.zeros((N, 10))), start, atol=1e-5)
+    updates = np.random.default_rng(1).normal(size=(N, 10))
+    bench.step(updates)
+    assert [(n, a.shape) for n, a in bench.arrays.items()] == [
+        (n, a.shape) for n, a in LAYERS.items()
+    ]
+    twin = pickle.loads(pickle.dumps(bench.strategy))
+    before = bench.weights, bench.round
+    first = bench.step(updates)
+    (bench.weights, bench.round), bench.strategy = before, twin
+    np.testing.assert_array_equal(bench.step(updates), first)
+
+
+@pytest.mark.parametrize("kind", ROBUST)
+@given(poison=st.sampled_from([np.nan, np.inf, -1e30, 1e6]), seed=st.integers(0, 99))
+def test_robust_rules_stay_among_the_honest(kind, poison, seed):
+    bench, rng = Bench(kind, **RULES[kind][0]), np.random.default_rng(seed)
+    updates, start = rng.uniform(-1, 1, (N, 10)), bench.weights
+    updates[rng.permutation(N)[:2]] = poison
+    assert np.abs(bench.step(updates) - start).max() < 1.5
+
+
+@pytest.mark.parametrize("kind", ROBUST)
+def test_robust_rules_diverge_when_every_client_does(kind):
+    assert np.isnan(Bench(kind, **RULES[kind][0]).step(np.full((N, 10), np.nan))).all()
+
+
+def test_krum_tells_close_clients_apart():
+    bench = Bench("krum", {"w": np.zeros(20_000, "f")}, **TWO)
+    updates = 1e-4 * np.random.default_rng(0).normal(size=(N, 20_000))
+    updates[7] *= 0.9
+    start = bench.weights
+    np.testing.assert_allclose(bench.step(updates) - start, updates[7], atol=2e-7)
+
+
+@pytest.mark.parametrize(
+    ("kind", "converges"), [("dp-adaptive", True), ("dp-adaptive-flower", False)]
+)
+def test_clip_norm_and_the_median_update_norm(kind, converges):
+    bench, norms = Bench(kind, noise_multiplier=0.01), np.linspace(1, 3, N)
+    for _ in range(120):
+        bench.step(np.outer(norms, np.eye(10)[0]))
+    assert (bench.strategy.clipping_norm == pytest.approx(2, rel=0.1)) == converges
+
+
+@pytest.mark.parametrize(
+    ("kind", "key", "multiplier"),
+    [
+        ("dp-fixed", "clipping_norm", 0.8),
+        ("dp-adaptive", "initial_clipping_norm", (0.8**-2 - 1.1**-2) ** -0.5),
+    ],
+)
+def test_noise_is_scaled_by_this_rounds_clip_norm(kind, key, multiplier):
+    bench = Bench(kind, {"w": np.zeros(100_000, "f")}, noise_multiplier=0.8, **{key: 2})
+    start = bench.weights
+    assert np.std(bench.step(np.zeros((N, 100_000))) - start) == pytest.approx(
+        multiplier * 2 / N, rel=0.01
+    )
+
+
+@pytest.mark.parametrize("kind", ["dp-fixed", "dp-adaptive"])
+@pytest.mark.parametrize("size", [1e3, 1e30, np.nan])
+def test_the_largest_client_moves_a_private_model_by_at_most_c_over_n(kind, size):
+    bench, updates = Bench(kind, **RULES[kind][0]), np.zeros((N, 10))
+    updates[-1], start = size, bench.weights
+    assert np.linalg.norm(bench.step(updates) - start) <= 3 / N + 1e-5

@@ -1,0 +1,136 @@
+"""What all figures share: their look, their panels, and one style per strategy."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from textwrap import fill
+from typing import Any
+
+import matplotlib as mpl
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from fedstudy.study.schema import Study
+
+PAGE_WIDTH = 7.16  # inches, IEEEtran's
+MOST_PANELS = 24
+LOOK = {
+    "text.parse_math": False,  # a label may hold $
+    "axes.formatter.use_mathtext": False,
+    "pdf.fonttype": 42,
+    "font.family": "DejaVu Sans",
+    "grid.color": "0.92",
+    "legend.frameon": False,
+    **dict.fromkeys(
+        [
+            "axes.titlesize",
+            "axes.labelsize",
+            "figure.labelsize",
+            "legend.fontsize",
+            "legend.title_fontsize",
+        ],
+        8,
+    ),
+    **dict.fromkeys(["xtick.labelsize", "ytick.labelsize"], 7),
+}
+# seaborn's colour-blind palette, with its closest pairs far apart.
+COLOURS = [sns.color_palette("colorblind")[n] for n in (0, 1, 2, 3, 4, 9, 7, 5, 6, 8)]
+MARKERS = "osD^vPX<>*h"
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str  # of its files
+    caption: str
+    draw: Callable[[], Figure]
+
+    def save(self, folder: Path) -> None:
+        with mpl.rc_context(sns.plotting_context("paper") | sns.axes_style("whitegrid") | LOOK):
+            figure = self.draw()
+            figure.savefig(folder / f"{self.name}.png", dpi=150)
+            figure.set_layout_engine("none")  # laying out is the slow part, and is done
+            figure.savefig(folder / f"{self.name}.pdf", metadata={"CreationDate": None})
+
+
+class Styles:
+    """Past ten strategies the colours repeat, with dashes and hatching to tell them apart."""
+
+    def __init__(self, study: Study) -> None:
+        places = {label: divmod(n, len(COLOURS)) for n, label in enumerate(study.strategies)}
+        self.colours = {label: COLOURS[n] for label, (_, n) in places.items()}
+        self.hatches = {label: ("", "////", "....")[lap % 3] for label, (lap, _) in places.items()}
+        self.lines: dict[str, dict[str, Any]] = {
+            label: {
+                "color": COLOURS[n],
+                "linestyle": ("-", "--", ":")[lap % 3],
+                "marker": MARKERS[(lap * len(COLOURS) + n) % len(MARKERS)],
+                "markersize": 3.5,
+                "markeredgewidth": 0,
+                "linewidth": 1.1,
+            }
+            for label, (lap, n) in places.items()
+        }
+
+    def handles(self, labels: list[str]) -> dict[str, Any]:
+        return {label: Line2D([], [], **self.lines[label]) for label in labels}
+
+
+class Sheet:
+    """A figure with a panel for each group of a frame's rows."""
+
+    def __init__(
+        self,
+        frame: pd.DataFrame,
+        by: list[str],
+        across: int = 3,
+        height: float = 1.9,
+        *,
+        share_y: bool = False,
+    ) -> None:
+        groups = list(frame.groupby(by, sort=False))
+        self.groups, across = groups[:MOST_PANELS], min(across, len(groups))
+        down = math.ceil(len(self.groups) / across)
+        height *= 1.3 if down == 1 else 1
+        self.figure = Figure(figsize=(PAGE_WIDTH, down * height + 0.3), layout="constrained")
+        self.axes = self.figure.subplots(down, across, squeeze=False, sharey=share_y).ravel()
+        self.characters = 100 // across
+        for unused in self.axes[len(self.groups) :]:
+            unused.remove()
+        if len(groups) > MOST_PANELS:
+            self.figure.suptitle(f"The first {MOST_PANELS} of {len(groups)} panels", fontsize=8)
+
+    def __iter__(self) -> Iterator[tuple[Axes, pd.DataFrame]]:
+        for axes, (labels, rows) in zip(self.axes, self.groups, strict=False):
+            yield axes, rows
+            axes.set(title=fill(", ".join(labels), self.characters), xlabel="", ylabel="")
+
+    def finish(self, x: str, y: str, legend: dict[str, Any] | None = None) -> Figure:
+        if x:
+            self.figure.supxlabel(x)
+        if y:
+            self.figure.supylabel(y)
+        if legend:
+            labels = [fill(label, 40) for label in legend]
+            across = max(1, min(4, 120 // (min(40, max(map(len, labels))) + 8)))
+            lines = math.ceil(sum(label.count("\n") + 1 for label in labels) / across)
+            self.figure.set_figheight(self.figure.get_figheight() + 0.18 * lines)
+            self.figure.legend(legend.values(), labels, loc="outside upper center", ncols=across)
+        return self.figure
+
+
+def log_scale(axes: Axes, which: str) -> None:
+    """With plain numbers on the ticks, since mathtext is off."""
+    axes.set(**{f"{which}scale": "log"})
+    axis = getattr(axes, f"{which}axis")
+    low, high = axis.get_view_interval()
+    steps = (1,) if high / low > 300 else (1, 2, 5) if high / low > 4 else (1, 1.5, 2, 3, 4, 6, 8)
+    is_narrow = high / low < 1.8
+    axis.set_major_locator(
+        mpl.ticker.MaxNLocator(4) if is_narrow else mpl.ticker.LogLocator(subs=steps)
+    )
+    axis.set_major_formatter(lambda value, _: f"{value:g}")
+    axis.set_minor_locator(mpl.ticker.NullLocator())

@@ -1,0 +1,72 @@
+"""What the results say, in sentences that are generated from them."""
+
+from collections.abc import Iterator
+
+from fedstudy.analysis.verdicts import FAILS, HOLDS, INCONCLUSIVE
+from fedstudy.render.companion_tables import WEAK_EPSILON
+from fedstudy.render.contents import Contents
+from fedstudy.render.experiment import Experiment
+from fedstudy.render.table import counted, number, percent
+
+MOST_SETTINGS = 8
+
+
+def claims_with(contents: Contents, verdict: str) -> str:
+    assert contents.claims is not None
+    whole = contents.claims[
+        (contents.claims["part"] == "") & (contents.claims["verdict"] == verdict)
+    ]
+    return ", ".join(map(str, whole["claim"])) or "none"
+
+
+def findings(contents: Contents) -> Iterator[tuple[str, list[str]]]:
+    """Headline sentences, each with its details."""
+    summary, study = contents.results.summary, contents.results.study
+    if contents.claims is not None:
+        verdicts = [
+            f"{verdict.capitalize()}: {claims_with(contents, verdict)}."
+            for verdict in (HOLDS, FAILS, INCONCLUSIVE)
+        ]
+        yield "The paper's claims, by number, under our assumed settings:", verdicts
+    for experiment in contents.experiments:
+        yield _headline(experiment), list(_leaders(experiment))
+    if diverged := summary["diverged"].sum():
+        names = ", ".join(summary.loc[summary["diverged"] > 0, "strategy"].unique())
+        yield (
+            f"{counted(diverged, 'run')} diverged ({names}), counted in the means and marked †.",
+            [],
+        )
+    if len(epsilons := summary["epsilon"].dropna()):
+        weak = " That is enormous, and promises next to nothing." * int(
+            epsilons.min() > WEAK_EPSILON
+        )
+        yield f"The lowest ε is {number(epsilons.min(), 1)}, at δ = {study.delta:g}.{weak}", []
+
+
+def _headline(experiment: Experiment) -> str:
+    verdicts, baseline = (
+        experiment.summary["verdict"].value_counts(),
+        experiment.axis("strategy")[0],
+    )
+    better, worse, unresolved = (
+        verdicts.get(name, 0) for name in ("better", "worse", "unresolved")
+    )
+    if not better + worse + unresolved:
+        return f"{experiment.title}."
+    return (
+        f"{experiment.title}. Compared with {baseline} over {counted(len(experiment.seeds), 'seed')}: "
+        f"{better} better, {worse} worse, {unresolved} unresolved."
+    )
+
+
+def _leaders(experiment: Experiment) -> Iterator[str]:
+    settings = list(experiment.summary.groupby(experiment.setting, sort=False))
+    for labels, rivals in settings[:MOST_SETTINGS]:
+        best = rivals.loc[rivals["accuracy_mean"].idxmax()]
+        text = f"{', '.join(labels)}: {best['strategy']} has the highest mean accuracy, {percent(best['accuracy_mean'])}%"
+        if best["verdict"] != "baseline":
+            outcome = "resolved" if best["verdict"] == "better" else "unresolved"
+            text += f"; its lead of {percent(best['difference'])} points over {best['baseline']} is {outcome}"
+        yield text + "."
+    if len(settings) > MOST_SETTINGS:
+        yield f"The tables give the other {counted(len(settings) - MOST_SETTINGS, 'setting')}."

@@ -1,0 +1,133 @@
+"""paper.pdf: our replication report for the paper's grid, and a plain account of any other study."""
+
+import shutil
+import subprocess
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from fedstudy.analysis import claims
+from fedstudy.analysis.roles import Roles, find_roles
+from fedstudy.analysis.statistics import LEVEL
+from fedstudy.analysis.verdicts import FAILS, HOLDS, INCONCLUSIVE
+from fedstudy.errors import UserError
+from fedstudy.files import write
+from fedstudy.locations import ROOT
+from fedstudy.render.contents import Contents
+from fedstudy.render.findings import claims_with, findings
+from fedstudy.render.latex import escape
+from fedstudy.render.table import Table, counted, number, percent
+
+# In the replication report, these figures of the first experiment stand with the text.
+LEADING = ("partitions", "accuracy", "curves-accuracy", "curves-loss", "clipping")
+
+
+def build_paper(contents: Contents) -> None:
+    folder, roles = contents.results.folder, find_roles(contents.results.study)
+    main = "study" if roles is None else "replication"
+    with TemporaryDirectory(prefix="fedstudy-") as name:
+        build = Path(name)
+        shutil.copytree(ROOT / "paper", build, dirs_exist_ok=True, copy_function=shutil.copyfile)
+        for inner in ("tables", "figures"):
+            (build / inner).symlink_to((folder / inner).absolute())
+        macros = _macros(contents) | (_replication_macros(contents, roles) if roles else {})
+        definitions = "".join(
+            f"\\newcommand{{\\{key}}}{{{value}}}\n" for key, value in macros.items()
+        )
+        (build / "generated.tex").write_text(definitions, encoding="utf-8")
+        command = [
+            "latexmk",
+            "-norc",
+            "-pdf",
+            "-interaction=nonstopmode",
+            "-halt-on-error",
+            "-no-shell-escape",
+            main,
+        ]
+        done = subprocess.run(
+            command, cwd=build, capture_output=True, text=True, errors="replace", check=False
+        )
+        if done.returncode:
+            causes = [line for line in done.stdout.splitlines() if line.startswith("!")] or [
+                done.stderr.strip()
+            ]
+            raise UserError(
+                f"LaTeX failed: {causes[0]} It needs IEEEtran, booktabs, float and Times."
+            )
+        log = (build / f"{main}.log").read_text(errors="replace")
+        for line in log.splitlines():
+            if line.startswith(
+                ("Overfull", "LaTeX Warning: Float too large", "LaTeX Warning: Reference")
+            ):
+                print(line)
+        write(folder / "paper.pdf", (build / f"{main}.pdf").read_bytes())
+
+
+def _inputs(tables: list[Table]) -> str:
+    return "\n".join(rf"\input{{tables/{table.name}.tex}}" for table in tables)
+
+
+def _macros(contents: Contents) -> dict[str, str]:
+    provenance, first = contents.results.provenance, contents.experiments[0].name
+    figures = {
+        p.name: rf"\studyfigure{{{p.name}}}{{{escape(p.caption)}}}" for p in contents.pictures
+    }
+    leading = [figures.pop(name) for kind in LEADING if (name := f"{kind}-{first}") in figures]
+    paragraphs = [
+        escape(" ".join([headline, *details])) for headline, details in findings(contents)
+    ]
+    words = {
+        "StudyName": contents.results.study.name,
+        "Runs": counted(provenance["runs"], "run"),
+        "JobHours": number(provenance["job_seconds"] / 3600, 2),
+        "Hardware": "; ".join(provenance["hardware"]),
+        "Libraries": ", ".join(" ".join(pair) for pair in provenance["versions"].items()),
+        "Commits": ", ".join(commit[:10] + commit[40:] for commit in provenance["commits"])
+        or "unknown",
+    }
+    return {key: escape(text) for key, text in words.items()} | {
+        "Main": first,
+        "Findings": "\\par\n".join(paragraphs),
+        "MainTables": _inputs(contents.main_tables),
+        "OtherTables": _inputs([*contents.outside_tables, *contents.companion_tables]),
+        "LeadingFigures": "\n".join(leading),
+        "OtherFigures": "\n".join(figures.values()),
+    }
+
+
+def _replication_macros(contents: Contents, roles: Roles) -> dict[str, str]:
+    study, main, labels = contents.results.study, contents.experiments[0], roles.labels
+    rounds = main.own(contents.results.rounds)
+    cell = rounds[
+        (rounds["round"] == rounds["round"].max())
+        & (rounds["dataset"] == labels[claims.MNIST])
+        & (rounds["distribution"] == labels[claims.IID])
+        & (rounds["attack"] == labels["none"])
+    ]
+    means = cell.groupby("strategy")[["accuracy", "clip_norm", "update_norm"]].mean(skipna=False)
+    words = {
+        "MainSize": main.size,
+        "Seeds": counted(len(main.seeds), "seed"),
+        "Datasets": ", ".join(main.axis("dataset")),
+        "Mnist": labels[claims.MNIST],
+        "Level": f"{LEVEL:.0%}",
+        "Far": f"{claims.FAR:g}",
+        "Substantially": f"{claims.SUBSTANTIALLY:g}",
+        "Close": f"{claims.CLOSE:g}",
+        "Baseline": labels[claims.AVG],
+        "BaselineAccuracy": percent(means.loc[labels[claims.AVG], "accuracy"]),
+        **{
+            f"Claims{verdict.capitalize()}": claims_with(contents, verdict)
+            for verdict in (HOLDS, FAILS, INCONCLUSIVE)
+        },
+    }
+    corrected = [label for label in means.index if study.strategies[label].kind == "dp-adaptive"]
+    for prefix, label in zip(
+        ("Flower", "Corrected"), [labels[claims.DP], *corrected], strict=False
+    ):
+        words[f"{prefix}Label"], words[f"{prefix}Accuracy"] = (
+            label,
+            percent(means.loc[label, "accuracy"]),
+        )
+        words[f"{prefix}Clip"] = number(means.loc[label, "clip_norm"], 3)
+        words[f"{prefix}Norm"] = number(means.loc[label, "update_norm"], 3)
+    return {key: escape(text) for key, text in words.items()}
