@@ -1,4 +1,4 @@
-"""Check that our round loop and Flower's own engine reach the same weights from the same clients."""
+"""Check that our round loop and Flower's engine reach the same weights from the same clients."""
 
 import json
 import sys

@@ -107,7 +107,8 @@ def check(case: Case, device: torch.device, method: str, scale: float) -> bool:
     graph = all(stack.step != stack._step for stack in stacked.trainer.lockstep.stacks.values())
     passed = gap < 0.02 and repeats and graph == (device.type == "cuda")
     print(
-        f"{'ok' if passed else 'FAILED'} {case.model} {method}: gap {gap:.1e}, repeats {repeats}, graph {graph}"
+        f"{'ok' if passed else 'FAILED'} {case.model} {method}: gap {gap:.1e}, repeats {repeats}, "
+        f"graph {graph}"
     )
     return passed
 
@@ -143,7 +144,8 @@ def main() -> None:
             )
             ours = seconds_per_round(federation.rounds(), 5)
             print(
-                f"{name}: {ours:.3f} s a round; the plain loop takes {theirs[name] / ours:.1f} times as long"
+                f"{name}: {ours:.3f} s a round; the plain loop takes {theirs[name] / ours:.1f} "
+                "times as long"
             )
     sys.exit(int(not all(passed)))
 

@@ -1,4 +1,4 @@
-"""Time planning through the command line: a study ten times the paper's, and one with nothing to do."""
+"""Time the command on a study ten times the paper's, and on the paper with nothing to do."""
 
 import re
 import subprocess

@@ -1,4 +1,4 @@
-"""fedstudy against stock Flower (A), a plain loop (B) and pfl (C), on all of this machine's cores."""
+"""fedstudy against stock Flower (A), a plain loop (B) and pfl (C), on all cores."""
 
 import argparse
 import json
@@ -147,8 +147,8 @@ def compare(name: str, options: argparse.Namespace, folder: Path) -> None:
     for contestant, timing in timings.items():
         cost = timing.per_round * (CORES if contestant == "A" else 1)
         print(
-            f"| {name} | {contestant} | {cost:.2f} | {cost / ours.per_round:.1f} | {timing.job:.0f} "
-            f"| {timing.megabytes:.0f} | {timing.accuracy:.1f} |",
+            f"| {name} | {contestant} | {cost:.2f} | {cost / ours.per_round:.1f} | "
+            f"{timing.job:.0f} | {timing.megabytes:.0f} | {timing.accuracy:.1f} |",
             flush=True,
         )
 

@@ -1,5 +1,4 @@
 # Your own model, strategy and client, beside the built-in ones: see docs/plugins.md.
-# A copy of this study needs a copy of the plugins/ folder beside it.
 name: example
 seeds: [0, 1]
 training: {batch_size: 32}

@@ -38,7 +38,8 @@ def images(count, shape=(28, 28), classes=3, seed=0):
 
 def write_npz(path, count=210, shape=(28, 28), **extra):
     (x_train, y_train), (x_test, y_test) = images(count, shape), images(60, shape, seed=1)
-    np.savez(path, **dict(x_train=x_train, y_train=y_train, x_test=x_test, y_test=y_test) | extra)
+    arrays = {"x_train": x_train, "y_train": y_train, "x_test": x_test, "y_test": y_test}
+    np.savez(path, **arrays | extra)
     return path
 
 

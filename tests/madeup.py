@@ -63,9 +63,17 @@ def made_up(folder, settings, row, noise=0.0):
 
 
 ROUND_VALUES = {
-    "accuracy": 0.5, "loss": 1.0, "agg_time": 0.01, "train_time": 1.0, "comm_time": 0.1, "clients": 10,
-    "bytes_down": 1e6, "bytes_up": 2e6, "update_norm": 2.0, "diverged": False,
-}  # fmt: skip
+    "accuracy": 0.5,
+    "loss": 1.0,
+    "agg_time": 0.01,
+    "train_time": 1.0,
+    "comm_time": 0.1,
+    "clients": 10,
+    "bytes_down": 1e6,
+    "bytes_up": 2e6,
+    "update_norm": 2.0,
+    "diverged": False,
+}
 RUN_VALUES = {
     "tuned": "",
     "settings": "",

@@ -26,7 +26,7 @@ WORLD = {
         "FedMedian": 90,
         "FedAvg": 87,
         "FedAvgM": 87,
-        "FedProx": 85,
+        "FedProx": 87,
         "FedAdam": 84,
         "FedAdagrad": 70,
     },

@@ -52,7 +52,8 @@ def test_a_table_says_when_it_mixes_hardware(lab):
     "text",
     [
         "dataset,distribution,strategy,accuracy,loss\nD,IID,FedAvg,97.5,0.25\n",
-        "\ufeffTable I;;\r\n\r\nDataset; Distribution ;Strategy;Accuracy;Loss\r\nd;iid;fedavg;97,5 %;0,25\r\n;;;;\r\n",
+        "\ufeffTable I;;\r\n\r\nDataset; Distribution ;Strategy;Accuracy;Loss\r\n"
+        "d;iid;fedavg;97,5 %;0,25\r\n;;;;\r\n",
     ],
 )
 def test_published_values_stand_beside_ours(lab, text):

@@ -13,12 +13,14 @@ from fedstudy.training.client import Client
 
 class InTheLoss(Client):
     def loss(self, loss, weights):
-        return loss + 0.25 * sum((w - self.start[name]).square().sum() for name, w in weights.items())
+        distance = sum((w - self.start[name]).square().sum() for name, w in weights.items())
+        return loss + 0.25 * distance
 
 class Replacing(Client):
     def gradient(self, gradients, weights):
         for name in gradients:
-            gradients[name] = (gradients[name] + 0.5 * (weights[name] - self.start[name])).contiguous()
+            pull = 0.5 * (weights[name] - self.start[name])
+            gradients[name] = (gradients[name] + pull).contiguous()
 
 class Silent(FedAvg):
     def aggregate_train(self, server_round, replies):

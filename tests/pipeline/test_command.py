@@ -161,7 +161,7 @@ def test_one_failed_run_stops_no_other_and_is_named_last(tmp_path):
 def test_the_worked_example_without_latex(tmp_path):
     tools = tmp_path / "bin"
     tools.mkdir()
-    for name in ("bash", "env", "dirname"):
+    for name in ("bash", "env", "dirname", "which"):
         (tools / name).symlink_to(subprocess.check_output(["which", name], text=True).strip())
     output = reproduce(
         tmp_path,

@@ -77,7 +77,8 @@ def plan(tmp_path):
         ("experiments: {e: {clients: 10001}}", "less than or equal to 10000"),
         ("experiments: {e: {rounds: 1000000000}}", "less than or equal to 10000"),
         (
-            f"seeds: {list(range(201))}\nstrategies: {{A: {{kind: fedavg, tune: {{epochs: {list(range(1, 101))}}}}}}}",
+            f"seeds: {list(range(201))}\n"
+            f"strategies: {{A: {{kind: fedavg, tune: {{epochs: {list(range(1, 101))}}}}}}}",
             "20,100 runs",
         ),
         (
@@ -118,7 +119,8 @@ def test_labels_stay_as_typed(plan):
     labels = ["0.10", "no", "null", "2024-01-01", "Fed_Avg 50% & co"]
     rows = "".join(f"  {label}: {{kind: fedavg}}\n" for label in labels)
     entries = plan(
-        f"{BASE}seeds: 0\nstrategies:\n{rows}experiments: {{1: {{strategies: [0.10, no]}}, 2: {{}}}}"
+        f"{BASE}seeds: 0\nstrategies:\n{rows}"
+        "experiments: {1: {strategies: [0.10, no]}, 2: {}}"
     ).grid.entries
     assert [entry.strategy for entry in entries] == labels[:2] + labels
 

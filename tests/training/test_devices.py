@@ -15,6 +15,19 @@ def test_cuda_without_a_gpu_is_an_error(tmp_path, monkeypatch):
         pass
 
 
+def test_a_gpu_is_set_to_repeatable_float32(tmp_path):
+    script = f"""
+import pathlib, torch
+from fedstudy.training.devices import claim_device
+torch.cuda.is_available, torch.cuda.device_count = lambda: True, lambda: 2
+torch.cuda.set_device = lambda card: None
+with claim_device("auto", pathlib.Path("{tmp_path}")) as device:
+    print(device, torch.are_deterministic_algorithms_enabled(), torch.backends.cudnn.allow_tf32)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT / "workflow")
+    assert printed.split() == [b"cuda:0", b"True", b"False"]
+
+
 def test_jobs_spread_over_cards_and_take_freed_places(tmp_path):
     claims = [claim_card(3, tmp_path) for _ in range(5)]
     assert [card for card, _ in claims] == [0, 1, 2, 0, 1]
@@ -42,8 +55,8 @@ def test_training_needs_only_torch_and_numpy_and_planning_no_torch():
         ("training.trainer, fedstudy.training.devices", {"flwr", "snakemake", "pydantic", "numba"}),
         ("scheduling.pipeline", {"torch", "flwr", "pandas"}),
     ]:
-        script = f"import sys; sys.path.insert(0, 'workflow'); import fedstudy.{module}; print(*sys.modules)"
+        script = f"import sys, fedstudy.{module}; print(*sys.modules)"
         loaded = subprocess.check_output(
-            [sys.executable, "-c", script], cwd=ROOT, text=True
+            [sys.executable, "-c", script], cwd=ROOT / "workflow", text=True
         ).split()
         assert not unwanted & set(loaded)

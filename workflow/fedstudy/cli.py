@@ -27,7 +27,9 @@ def main() -> None:
             case ["run", *arguments] if arguments[:1] not in (["-h"], ["--help"]):
                 run(arguments)
             case ["init", *names] if len(names) <= 1:
-                print(_bundled(names[0] if names else "quick").read_text(encoding="utf-8"), end="")
+                text = _bundled(names[0] if names else "quick").read_text(encoding="utf-8")
+                # A copy saved anywhere must still find the bundled plug-ins.
+                print(text.replace(": plugins/", f": {ROOT}/studies/plugins/"), end="")
             case arguments:
                 print(f"{__doc__}\nBundled studies: {', '.join(bundled_studies())}")
                 sys.exit(0 if {"-h", "--help"} & set(arguments) else 2)

@@ -3,7 +3,11 @@ rule tables:
     input:
         rules.summarise.output,
     output:
-        report(pipeline.per_experiment("tables/{}.tex"), caption="../report/table.rst", category="Tables"),
+        report(
+            pipeline.per_experiment("tables/{}.tex"),
+            caption="../report/table.rst",
+            category="Tables",
+        ),
     log:
         cache.log("tables", pipeline.name),
     localrule: True
@@ -20,10 +24,26 @@ rule figures:
     input:
         rules.summarise.output,
     output:
-        bars=report(pipeline.per_experiment("figures/accuracy-{}.png"), caption="../report/bars.rst", category="Figures"),
-        accuracy=report(pipeline.per_experiment("figures/curves-accuracy-{}.png"), caption="../report/curves.rst", category="Figures"),
-        loss=report(pipeline.per_experiment("figures/curves-loss-{}.png"), caption="../report/curves.rst", category="Figures"),
-        partitions=report(pipeline.per_experiment("figures/partitions-{}.png"), caption="../report/partitions.rst", category="Figures"),
+        bars=report(
+            pipeline.per_experiment("figures/accuracy-{}.png"),
+            caption="../report/bars.rst",
+            category="Figures",
+        ),
+        accuracy=report(
+            pipeline.per_experiment("figures/curves-accuracy-{}.png"),
+            caption="../report/curves.rst",
+            category="Figures",
+        ),
+        loss=report(
+            pipeline.per_experiment("figures/curves-loss-{}.png"),
+            caption="../report/curves.rst",
+            category="Figures",
+        ),
+        partitions=report(
+            pipeline.per_experiment("figures/partitions-{}.png"),
+            caption="../report/partitions.rst",
+            category="Figures",
+        ),
     log:
         cache.log("figures", pipeline.name),
     localrule: True

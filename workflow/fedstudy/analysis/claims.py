@@ -1,4 +1,4 @@
-"""The nine claims of arXiv:2605.11010 as comparisons. docs/claims.md gives the reasons for the margins."""
+"""The nine claims of arXiv:2605.11010 as comparisons. docs/claims.md explains the margins."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -90,7 +90,11 @@ def judge_claims(runs: pd.DataFrame, roles: Roles) -> pd.DataFrame:
         for row in judge_claim(number, *claim(accuracy))
     ]
     counts = dict.fromkeys(["comparisons", "supported", "contradicted"], "Int64")
-    return pd.DataFrame(rows, columns=list(rows[1])).astype(counts)
+    return (
+        pd.DataFrame(rows, columns=list(rows[1]))
+        .astype(counts)
+        .assign(datasets=accuracy.name(*DATASETS))
+    )
 
 
 Claim = tuple[str, list[Part]]
@@ -118,7 +122,8 @@ def _privacy(accuracy: Measure) -> Claim:
 def _adam(accuracy: Measure) -> Claim:
     behind = accuracy.leads([AVG], [ADAM], [(CIFAR, split) for split in BOTH])
     return (
-        f"{accuracy.name(ADAM)} is best on {accuracy.name(MNIST)}, but deteriorates on {accuracy.name(CIFAR)}",
+        f"{accuracy.name(ADAM)} is best on {accuracy.name(MNIST)}, but deteriorates on "
+        f"{accuracy.name(CIFAR)}",
         [
             *accuracy.best(ADAM, MNIST),
             Part(

@@ -12,11 +12,11 @@ from ruamel.yaml.error import YAMLError
 
 from fedstudy.errors import UserError
 from fedstudy.files import write
-from fedstudy.study.schema import Study
+from fedstudy.study.schema import LABELS, Study
 
 FORMAT = 1
-SETTING = ["experiment", "dataset", "distribution", "attack"]  # within which strategies compete
-CELL = [*SETTING, "strategy"]
+CELL = list(LABELS)
+SETTING = CELL[:-1]  # within which strategies compete
 RUN = [*CELL, "seed"]
 TEXT = [
     *CELL,
@@ -29,6 +29,8 @@ TEXT = [
     "commit",
     "part",
     "weakest",
+    "statement",
+    "datasets",
 ]
 # A spreadsheet runs text that starts so as a formula, unless an apostrophe comes first.
 FORMULA = re.compile(r"^(?='*[=+@-])")
@@ -50,7 +52,6 @@ def read_csv(path: Path) -> pd.DataFrame:
             dtype=dict.fromkeys(TEXT, str),
             keep_default_na=False,
             na_values=[""],
-            float_precision="round_trip",
         )
     except (OSError, ValueError) as error:
         raise UserError(f"cannot read {path}: {error}") from error

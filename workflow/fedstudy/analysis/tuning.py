@@ -7,7 +7,7 @@ from fedstudy.errors import UserError
 
 
 def choose(candidates: pd.DataFrame) -> pd.Series:
-    """Whether each run has its cell's highest mean holdout accuracy. Ties go to the first listed."""
+    """Whether each run has its cell's highest mean holdout accuracy. Ties go to the first."""
     score = candidates.groupby([*CELL, "tuned"], sort=False)["holdout_accuracy"].transform("mean")
     if (score.isna() & (candidates["tuned"] != "")).any():
         raise UserError(

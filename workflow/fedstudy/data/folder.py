@@ -14,8 +14,9 @@ from fedstudy.errors import UserError
 from fedstudy.sheets import read_sheet
 
 OWNERS = "clients.csv"
-SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")  # fmt: skip
-UNREADABLE_SUFFIXES = (".heic", ".heif", ".avif", ".dcm")
+SUFFIXES: tuple[str, ...]
+SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm")
+SUFFIXES += (".pgm", ".heic", ".heif", ".avif", ".dcm")  # refused if unreadable, never skipped
 SIDEWAYS = (5, 6, 7, 8)  # values of the EXIF orientation tag
 
 
@@ -23,11 +24,7 @@ def list_images(root: Path) -> list[str]:
     """Paths below `root`, in an order that no file system changes."""
     names = []
     for split in ("train", "test"):
-        found = [
-            name
-            for name in _walk(root, split)
-            if name.lower().endswith(SUFFIXES + UNREADABLE_SUFFIXES)
-        ]
+        found = [name for name in _walk(root, split) if name.lower().endswith(SUFFIXES)]
         if loose := [name for name in found if name.count("/") < 2]:
             raise UserError(f"{root / loose[0]} has no class: move it into {split}/<class>/")
         if not found:

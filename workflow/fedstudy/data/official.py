@@ -30,6 +30,7 @@ def read(source: Source) -> Dataset:
         return _decode(reader, root, official.checksum)
     with TemporaryDirectory(prefix="fedstudy-") as name:
         stage = Path(name)
+        (stage / folder).mkdir(parents=True, exist_ok=True)
         for archive, (addresses, md5) in archives.items():
             path = root / folder / archive
             try:

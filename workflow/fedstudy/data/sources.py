@@ -131,7 +131,7 @@ def _checksum(path: Path) -> str:
 def _remembered(
     root: Path, names: list[str], learn: Callable[[Path], Any], memo: Path
 ) -> list[Any]:
-    """`learn` of each file. No edit leaves a file's change time as it was, though it may its mtime."""
+    """`learn` of each file. An edit can keep a file's mtime, but never its ctime."""
     try:
         old = json.loads(memo.read_bytes())
     except (OSError, ValueError):

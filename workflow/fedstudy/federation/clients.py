@@ -84,14 +84,13 @@ class Clients:
         content: dict[str, ArrayRecord | MetricRecord] = {
             name: to_record(to_arrays(weights)) for name, weights in records.items()
         }
-        content[METRICS] = MetricRecord(
-            {WEIGHT: len(self.examples[client.number]), "train_loss": trained.loss}
-            | {name: float(value) for name, value in client.metrics.items()}
-        )
+        metrics: dict[str, Any] = {name: float(value) for name, value in client.metrics.items()}
+        metrics |= {WEIGHT: len(self.examples[client.number]), "train_loss": trained.loss}
+        content[METRICS] = MetricRecord(metrics)
         return Message(RecordDict(dict(content)), reply_to=message)
 
 
 def model_key(message: Message) -> str:
     """Strategies may rename the model's record; it is then the first."""
-    records = message.content.array_records
-    return PARAMETERS if PARAMETERS in records else next(iter(records))
+    names = [name for name in message.content.array_records if name != BUFFERS]
+    return PARAMETERS if PARAMETERS in names else names[0]

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from fedstudy.render.canvas import COLOURS, Picture, Sheet, Styles, log_scale
 from fedstudy.render.companion_tables import describe_point
-from fedstudy.render.experiment import Experiment
+from fedstudy.render.experiment import Experiment, mark
 from fedstudy.render.main_figures import across, plot_band
 from fedstudy.study.distributions import Dirichlet
 
@@ -22,10 +22,16 @@ def companion_pictures(experiment: Experiment) -> Iterator[Picture]:
     name, title, summary = experiment.name, experiment.title, experiment.summary
     rounds = experiment.own(experiment.results.rounds)
     if len(clipping := rounds.dropna(subset="clip_norm")):
-        caption = f"The clip norm beside the median update norm, which adaptive clipping should track ({title})."
+        caption = (
+            "The clip norm beside the median update norm, which adaptive clipping should track "
+            f"({title})."
+        )
         yield Picture(f"clipping-{name}", caption, partial(_clipping, experiment, clipping))
     if summary.loc[np.isfinite(summary["epsilon"]), "epsilon"].nunique() > 1:
-        caption = f"Final accuracy against ε at δ = {experiment.study.delta:g} ({title}). Level lines have no finite ε."
+        caption = (
+            f"Final accuracy against ε at δ = {experiment.study.delta:g} ({title}). Level lines "
+            "have no finite ε."
+        )
         yield Picture(f"epsilon-{name}", caption, partial(_epsilon, experiment))
     if len(experiment.axis("attack")) > 1:
         caption = f"Mean final accuracy in % under each attack ({title}). † marks a diverged run."
@@ -37,7 +43,10 @@ def companion_pictures(experiment: Experiment) -> Iterator[Picture]:
     final = rounds[rounds["round"] == rounds["round"].max()]
     skewed = final.assign(alpha=final["distribution"].map(alphas)).dropna(subset="alpha")
     if skewed["alpha"].nunique() == skewed["distribution"].nunique() > 1:
-        caption = f"Final accuracy against the Dirichlet α; lower is more skewed ({title}). Bands span the seeds."
+        caption = (
+            f"Final accuracy against the Dirichlet α; lower is more skewed ({title}). Bands span "
+            "the seeds."
+        )
         yield Picture(f"alpha-{name}", caption, partial(_alpha, experiment, skewed))
     tuning = experiment.results.optional("tuning")
     if tuning is not None and len(experiment.own(tuning)):
@@ -75,9 +84,8 @@ def _epsilon(experiment: Experiment) -> Figure:
             style = styles.lines[row.strategy]
             if np.isfinite(row.epsilon):
                 error = 100 * np.nan_to_num(row.accuracy_std)
-                axes.errorbar(
-                    row.epsilon, 100 * row.accuracy_mean, error, **style | {"markersize": 6}
-                )
+                style = style | {"markersize": 6}
+                axes.errorbar(row.epsilon, 100 * row.accuracy_mean, error, **style)
             else:
                 axes.axhline(100 * row.accuracy_mean, **style)
         log_scale(axes, "x")
@@ -139,9 +147,7 @@ def _sensitivity(experiment: Experiment, tuning: pd.DataFrame) -> Figure:
         axes.axhspan(
             means["chosen"].argmax() - 0.5, means["chosen"].argmax() + 0.5, color="0.88", zorder=0
         )
-        labels = [
-            describe_point(str(row.Index)) + "†" * bool(row.diverged) for row in means.itertuples()
-        ]
+        labels = [describe_point(str(row.Index)) + mark(row) for row in means.itertuples()]
         axes.set_yticks(places, labels)
         axes.set_ylim(len(means) - 0.5, -0.5)
     key = {

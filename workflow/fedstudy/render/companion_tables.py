@@ -48,9 +48,10 @@ def _statistics(experiment: Experiment) -> Table:
         "Verdict",
     ]
     note = (
-        f"Differences are from {experiment.axis('strategy')[0]}, in points, paired by seed. Intervals are "
-        f"Student's t, uncorrected. A difference is unresolved unless p < {LEVEL} after Holm's correction "
-        "within its block; that is not a tie. One seed, or seeds that agree exactly, give no interval."
+        f"Differences are from {experiment.axis('strategy')[0]}, in points, paired by seed. "
+        f"Intervals are Student's t, uncorrected. A difference is unresolved unless p < {LEVEL} "
+        "after Holm's correction within its block; that is not a tie. One seed, or seeds that "
+        "agree exactly, give no interval."
     )
     return experiment.table(
         "statistics",
@@ -91,15 +92,16 @@ def _measures(experiment: Experiment) -> Table:
         "MB to it",
     ]
     notes = [
-        f"{experiment.over_seeds}. Last is the accuracy over the last {LAST_ROUNDS} rounds. The worst client's is "
-        f"on its holdout. Unless a dataset sets one, the target is {TARGET_SHARE:.0%} of the baseline's final "
-        "accuracy; where not all seeds reached it, brackets say how many did."
+        f"{experiment.over_seeds}. Last is the accuracy over the last {LAST_ROUNDS} rounds. The "
+        "worst client's is on its holdout. Unless a dataset sets one, the target is "
+        f"{TARGET_SHARE:.0%} of the baseline's final accuracy; where not all seeds reached it, "
+        "brackets say how many did."
     ]
     if network:
         columns.append("Modelled transfer (s)")
         notes.append(
-            f"Transfer time per round is modelled, not measured: the recorded bytes at {network.mbps:g} Mbit/s "
-            f"per client, with {network.latency_ms:g} ms each way."
+            "Transfer time per round is modelled, not measured: the recorded bytes at "
+            f"{network.mbps:g} Mbit/s per client, with {network.latency_ms:g} ms each way."
         )
     return experiment.table(
         "measures", "Further measures", columns, experiment.summary, values, *notes
@@ -124,6 +126,7 @@ def _ranks(experiment: Experiment) -> Table:
         [rows],
         labels=1,
         notes=[
+            f"Datasets: {', '.join(experiment.axis('dataset'))}.",
             "Ranks ignore the size and the uncertainty of differences.",
             *caveats(experiment.results, experiment.summary),
         ],
@@ -147,11 +150,13 @@ def _privacy(experiment: Experiment) -> Table:
         )
 
     notes = [
-        f"ε is for a client's whole data, at δ = {study.delta:g}, with no credit for sampling. Norms are the last round's."
+        f"ε is for a client's whole data, at δ = {study.delta:g}, with no credit for sampling. "
+        "Norms are the last round's."
     ]
     if (frame["epsilon"] > WEAK_EPSILON).any():
         notes.append(
-            f"An ε above {WEAK_EPSILON} is enormous: it promises next to nothing. Useful privacy needs far more clients."
+            f"An ε above {WEAK_EPSILON} is enormous: it promises next to nothing. Useful privacy "
+            "needs far more clients."
         )
     if frame["epsilon"].isna().any():
         notes.append(
@@ -211,5 +216,8 @@ def _tuning(experiment: Experiment) -> Table:
         )
 
     columns = ["Chosen", "Holdout (%)", "Test (%)", "Grid's lowest", "Grid's highest"]
-    note = "Chosen by mean accuracy on the clients' holdout data. The test set plays no part in the choice."
+    note = (
+        "Chosen by mean accuracy on the clients' holdout data. The test set plays no part in the "
+        "choice."
+    )
     return experiment.table("tuning", "Tuned settings", columns, frame, values, note)

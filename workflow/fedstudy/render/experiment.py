@@ -8,13 +8,8 @@ import pandas as pd
 
 from fedstudy.analysis.results import SETTING, Results
 from fedstudy.render.table import Row, Table, cells, counted
+from fedstudy.study.schema import AXIS_OF
 
-AXES = {
-    "dataset": "datasets",
-    "distribution": "distributions",
-    "attack": "attacks",
-    "strategy": "strategies",
-}
 DIVERGED = (
     "† A run diverged: its weights or loss stopped being finite. It counts in the mean with the "
     "accuracy it then had, and with infinite loss."
@@ -32,7 +27,8 @@ def caveats(results: Results, summary: pd.DataFrame) -> list[str]:
     hardware = sorted({name for names in runs["hardware"] for name in names.split(" + ")})
     if len(hardware) > 1:
         notes.append(
-            f"These runs come from different hardware ({'; '.join(hardware)}), so their times do not compare."
+            f"These runs come from different hardware ({'; '.join(hardware)}), so their times do "
+            "not compare."
         )
     return notes
 
@@ -47,7 +43,7 @@ class Experiment:
         self.setting = SETTING[1:] if attacked or len(self.axis("attack")) > 1 else SETTING[1:-1]
 
     def axis(self, column: str) -> list[str]:
-        return self.study.axis(self.label, AXES[column])
+        return self.study.axis(self.label, AXIS_OF[column])
 
     def own(self, frame: pd.DataFrame) -> pd.DataFrame:
         return frame[frame["experiment"] == self.label]
@@ -79,7 +75,7 @@ class Experiment:
         values: Callable[[Any], Row],
         *notes: str,
     ) -> Table:
-        """A companion table with a row of `values` for each row of `frame`, in a block per setting."""
+        """A table with a row of `values` for each row of `frame`, in a block per setting."""
         blocks = [
             [cells(*labels, row.strategy + mark(row)) + values(row) for row in group.itertuples()]
             for labels, group in frame.groupby(self.setting, sort=False)

@@ -37,8 +37,10 @@ def findings(contents: Contents) -> Iterator[tuple[str, list[str]]]:
             [],
         )
     if len(epsilons := summary["epsilon"].dropna()):
-        weak = " That is enormous, and promises next to nothing." * int(
-            epsilons.min() > WEAK_EPSILON
+        weak = (
+            " That is enormous, and promises next to nothing."
+            if epsilons.min() > WEAK_EPSILON
+            else ""
         )
         yield f"The lowest ε is {number(epsilons.min(), 1)}, at δ = {study.delta:g}.{weak}", []
 
@@ -54,8 +56,9 @@ def _headline(experiment: Experiment) -> str:
     if not better + worse + unresolved:
         return f"{experiment.title}."
     return (
-        f"{experiment.title}. Compared with {baseline} over {counted(len(experiment.seeds), 'seed')}: "
-        f"{better} better, {worse} worse, {unresolved} unresolved."
+        f"{experiment.title}. Compared with {baseline} over "
+        f"{counted(len(experiment.seeds), 'seed')}: {better} better, {worse} worse, {unresolved} "
+        "unresolved."
     )
 
 
@@ -63,10 +66,16 @@ def _leaders(experiment: Experiment) -> Iterator[str]:
     settings = list(experiment.summary.groupby(experiment.setting, sort=False))
     for labels, rivals in settings[:MOST_SETTINGS]:
         best = rivals.loc[rivals["accuracy_mean"].idxmax()]
-        text = f"{', '.join(labels)}: {best['strategy']} has the highest mean accuracy, {percent(best['accuracy_mean'])}%"
+        text = (
+            f"{', '.join(labels)}: {best['strategy']} has the highest mean accuracy, "
+            f"{percent(best['accuracy_mean'])}%"
+        )
         if best["verdict"] != "baseline":
             outcome = "resolved" if best["verdict"] == "better" else "unresolved"
-            text += f"; its lead of {percent(best['difference'])} points over {best['baseline']} is {outcome}"
+            text += (
+                f"; its lead of {percent(best['difference'])} points over {best['baseline']} is "
+                f"{outcome}"
+            )
         yield text + "."
     if len(settings) > MOST_SETTINGS:
         yield f"The tables give the other {counted(len(settings) - MOST_SETTINGS, 'setting')}."

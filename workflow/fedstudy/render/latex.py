@@ -18,10 +18,12 @@ SYMBOLS = {
 }  # fmt: skip
 # What pdfLaTeX reads as it is.
 NATIVE = re.compile(
-    r"[ -~\xa0-\u0125\u0128-\u0137\u0139-\u013e\u0141-\u0148\u014a-\u0165\u0168-\u017e\u0218-\u021b–—‘’“”…€]"
+    r"[ -~\xa0-\u0125\u0128-\u0137\u0139-\u013e"
+    r"\u0141-\u0148\u014a-\u0165\u0168-\u017e\u0218-\u021b–—‘’“”…€]"
 )
 GREEK = re.compile(
-    r"GREEK (?:SMALL LETTER (?!OMICRON)(\w+)|CAPITAL LETTER (GAMMA|DELTA|THETA|XI|PI|SIGMA|PHI|PSI|OMEGA))"
+    r"GREEK (?:SMALL LETTER (?!OMICRON)(\w+)"
+    r"|CAPITAL LETTER (GAMMA|DELTA|THETA|XI|PI|SIGMA|PHI|PSI|OMEGA))"
 )
 LINES_PER_FLOAT = 52
 WRAP_AT, LAST_WRAPS_AT = 36, 90  # characters, in a column of text and in one that ends the table
@@ -29,6 +31,7 @@ WRAP_AT, LAST_WRAPS_AT = 36, 90  # characters, in a column of text and in one th
 
 def escape(text: str) -> str:
     escaped = "".join(map(_character, unicodedata.normalize("NFC", text)))
+    escaped = re.sub(r"(?<=\w)\\textquotesingle\{\}", "'", escaped)  # an apostrophe
     return re.sub(r"([-,])(?=\1)", r"\1{}", escaped)  # -- and ,, are ligatures
 
 
@@ -73,13 +76,7 @@ def table_source(table: Table) -> str:
             "\n\\midrule\n".join(body),
             r"\bottomrule",
             r"\end{tabular}}",
-            *(
-                [
-                    rf"\par\smallskip\parbox{{0.9\linewidth}}{{\scriptsize {escape(' '.join(table.notes))}}}"
-                ]
-                if table.notes
-                else []
-            ),
+            *_note_lines(table),
             r"\end{table*}",
         ]
         floats.append("\n".join(lines) + "\n")
@@ -121,6 +118,13 @@ def _group_lines(table: Table) -> list[str]:
         rules += rf"\cmidrule(lr){{{column + 1}-{column + span}}}"
         column += span
     return [" & ".join(headings) + r" \\", rules]
+
+
+def _note_lines(table: Table) -> list[str]:
+    text = escape(" ".join(table.notes))
+    return (
+        [rf"\par\smallskip\parbox{{0.9\linewidth}}{{\scriptsize\centering {text}}}"] if text else []
+    )
 
 
 def _line(row: Row, wraps: list[bool]) -> str:

@@ -25,13 +25,14 @@ def main_pictures(experiment: Experiment) -> list[Picture]:
     return [
         Picture(
             f"partitions-{name}",
-            f"Examples per class and client for seed {experiment.seeds[0]} ({title}). Area is proportional to the count.",
+            f"Examples per class and client for seed {experiment.seeds[0]} ({title}). Area is "
+            "proportional to the count.",
             partial(_partitions, experiment),
         ),
         Picture(
             f"accuracy-{name}",
             f"Final test accuracy ({title}). Bars are means, and dots are seeds."
-            + " † marks a diverged run." * int(diverged),
+            + (" † marks a diverged run." if diverged else ""),
             partial(_bars, experiment),
         ),
         Picture(
@@ -42,7 +43,7 @@ def main_pictures(experiment: Experiment) -> list[Picture]:
         Picture(
             f"curves-loss-{name}",
             f"Test loss by round ({title}). {bands}"
-            + " A line ends at × where a run diverged." * int(diverged),
+            + (" A line ends at × where a run diverged." if diverged else ""),
             partial(_curves, experiment, "loss"),
         ),
     ]
@@ -95,10 +96,9 @@ def _partitions(experiment: Experiment) -> Figure:
         )
         for size in sizes
     }
-    x = "Client" + f" (the first {MOST_CLIENTS})" * int(counts["client"].max() >= MOST_CLIENTS)
-    return sheet.finish(
-        x, "Class" + f" (the first {MOST_CLASSES})" * int(place.max() >= MOST_CLASSES), key
-    )
+    x = "Client" if counts["client"].max() < MOST_CLIENTS else f"The first {MOST_CLIENTS} clients"
+    y = "Class" if place.max() < MOST_CLASSES else f"The first {MOST_CLASSES} classes"
+    return sheet.finish(x, y, key)
 
 
 def _bars(experiment: Experiment) -> Figure:
@@ -142,12 +142,14 @@ def _bars(experiment: Experiment) -> Figure:
 def _annotate(axes: Axes, x: float, seeds: pd.DataFrame, *, with_value: bool) -> None:
     accuracy = seeds["accuracy"]
     axes.scatter(np.full(len(seeds), x), accuracy, s=2.5, color="black", linewidth=0, zorder=3)
-    text = f"{accuracy.mean():.1f}" * with_value + "†" * int(seeds["diverged"].any())
+    text = (f"{accuracy.mean():.1f}" if with_value else "") + (
+        "†" if seeds["diverged"].any() else ""
+    )
     axes.text(x, accuracy.max() + 2, text, rotation=90, ha="center", va="bottom", fontsize=6)
 
 
 def plot_band(axes: Axes, rows: pd.DataFrame, x: str, y: str, style: dict) -> None:
-    """A mean with the range over seeds. A seed that is not finite ends the line; it is not skipped."""
+    """A mean with the range over seeds. A seed that is not finite ends the line."""
     values = rows[y].where(np.isfinite(rows[y])).groupby(rows[x])
     mean = values.mean(skipna=False)
     axes.plot(mean.index, mean, markevery=max(1, len(mean) // 6), **style)

@@ -4,8 +4,9 @@ from typing import Any
 
 import pandas as pd
 
-from fedstudy.render.experiment import AXES, Experiment, caveats, mark
+from fedstudy.render.experiment import Experiment, caveats, mark
 from fedstudy.render.table import Cell, Row, Table, cells, number, percent
+from fedstudy.study.schema import AXIS_OF
 
 METRICS = ["Acc. (%)", "Loss", "Agg. (s)", "Train (s)", "Comm. (s)"]
 MEANING = (
@@ -20,8 +21,10 @@ def main_table(experiment: Experiment, first: Experiment) -> Table:
     frame, side = experiment.summary, "distribution"
     headings = {label: label for label in experiment.axis(side)}
     caption, seeds = f"Aggregation strategies ({experiment.title})", experiment.over_seeds
-    if experiment is not first and all(set(experiment.axis(c)) <= set(first.axis(c)) for c in AXES):
-        frame, side = pd.concat([frame, frame[list(AXES)].merge(first.summary)]), "experiment"
+    if experiment is not first and all(
+        set(experiment.axis(c)) <= set(first.axis(c)) for c in AXIS_OF
+    ):
+        frame, side = pd.concat([frame, frame[list(AXIS_OF)].merge(first.summary)]), "experiment"
         headings = {one.label: one.title for one in (experiment, first)}
         caption = f"Two configurations on {', '.join(experiment.axis('dataset'))}"
         if len(first.seeds) != len(experiment.seeds):

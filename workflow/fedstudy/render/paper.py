@@ -1,4 +1,4 @@
-"""paper.pdf: our replication report for the paper's grid, and a plain account of any other study."""
+"""paper.pdf: a replication report for the paper's grid, a plain account of any other study."""
 
 import shutil
 import subprocess

@@ -1,4 +1,4 @@
-"""Each stage that draws from a study's folder. Snakemake runs them as rules; `redraw` runs them all."""
+"""The stages that draw from a study's folder: as Snakemake's rules, or all through `redraw`."""
 
 import shutil
 from collections.abc import Callable

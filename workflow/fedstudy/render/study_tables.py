@@ -86,10 +86,9 @@ def claims_table(results: Results, claims: pd.DataFrame) -> Table:
         value = number(row.mean, 2, signed=True) + (
             "" if math.isnan(row.std) else f" ± {number(row.std, 2)}"
         )
-        return cells(
-            row.part, row.statement, row.verdict, row.weakest, f"{value} {row.unit} (> {number(row.margin, 0)})",
-            f"{row.supported:.0f} / {row.contradicted:.0f} / {row.comparisons:.0f}",
-        )  # fmt: skip
+        value += f" {row.unit} (> {number(row.margin, 0)})"
+        tally = f"{row.supported:.0f} / {row.contradicted:.0f} / {row.comparisons:.0f}"
+        return cells(row.part, row.statement, row.verdict, row.weakest, value, tally)
 
     return Table(
         "study.claims",
@@ -105,9 +104,10 @@ def claims_table(results: Results, claims: pd.DataFrame) -> Table:
         [[row_of(row) for row in own.itertuples()] for _, own in claims.groupby("claim")],
         labels=4,
         notes=[
-            f"Each comparison is a one-sided t-test at {LEVEL:.0%}, paired by seed. A part holds if all its "
-            "comparisons are supported, and fails if one is contradicted after Bonferroni's correction. A failure "
-            "is a difference under our assumptions, not an error of the paper's authors.",
+            f"Each comparison is a one-sided t-test at {LEVEL:.0%}, paired by seed. A part holds "
+            "if all its comparisons are supported, and fails if one is contradicted after "
+            "Bonferroni's correction. A failure is a difference under our assumptions, not an "
+            "error of the paper's authors.",
             f"Datasets: {', '.join(experiments(results)[0].axis('dataset'))}.",
             *caveats(results, results.summary),
         ],
@@ -161,7 +161,8 @@ def _reference(experiment: Experiment, frame: pd.DataFrame, reference: Results) 
 
     note = (
         "Only cells with the same settings and data. The reference has "
-        f"{frame['seeds_reference'].max()} seeds and ran on {', '.join(reference.provenance['hardware'])}."
+        f"{frame['seeds_reference'].max()} seeds and ran on "
+        f"{', '.join(reference.provenance['hardware'])}."
     )
     columns = ["Yours (%)", "Reference (%)", "Difference"]
     return experiment.table(

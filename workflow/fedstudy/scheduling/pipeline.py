@@ -29,7 +29,8 @@ JOB_ENVIRONMENT = {
     "PYTHONUTF8": "1",
     # glibc would otherwise hand each step's buffers back to the kernel, and fault them in again.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
-    "MALLOC_TRIM_THRESHOLD_": str(2**28),
+    "MALLOC_TRIM_THRESHOLD_": str(2**26),
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages, where the system allows them
 }
 
 
@@ -98,7 +99,10 @@ class Pipeline:
             "FEDSTUDY_CODE": str(self.cache_root / "code" / self.plan.snapshot)
         }
         # Not PYTHONPATH, on which a site's own torch may depend; -P keeps out the working folder.
-        script = "import os, sys; sys.path.insert(0, os.environ['FEDSTUDY_CODE']); import fedstudy.jobs as j; j.main()"
+        script = (
+            "import os, sys; sys.path.insert(0, os.environ['FEDSTUDY_CODE']); "
+            "from fedstudy.jobs import main; main()"
+        )
         settings = [f"{name}={value}" for name, value in variables.items()]
         return ["env", *settings, python, "-P", "-c", script, str(self.plan_file)]
 

@@ -86,7 +86,10 @@ def _check_results_dir(results_dir: Path, name: str) -> None:
 
 def _drawing_files() -> dict[str, bytes]:
     """Templates, and the reference results that a report compares with."""
-    paths = [*(ROOT / "paper").glob("*"), *REFERENCE.glob("*.csv"), *REFERENCE.glob("*.json")]
+    paths = [
+        *(ROOT / "paper").glob("*"),
+        *(REFERENCE / name for name in ("provenance.json", "study.yaml", "summary.csv")),
+    ]
     files = {
         f"fedstudy/root/{p.relative_to(ROOT).as_posix()}": p.read_bytes()
         for p in paths

@@ -50,8 +50,8 @@ def try_plugins(plan: Plan) -> None:
                 )
             if isinstance(strategy, CLIPPING) and leaked:
                 raise UserError(
-                    f"the model of '{entry.dataset}' learns the buffer {leaked[0]} from the data, which "
-                    "clipping and noise do not cover. Use GroupNorm in place of BatchNorm"
+                    f"the model of '{entry.dataset}' learns the buffer {leaked[0]} from the data, "
+                    "which clipping and noise do not cover. Use GroupNorm in place of BatchNorm"
                 )
 
 

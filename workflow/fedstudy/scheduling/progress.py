@@ -56,7 +56,8 @@ class Progress:
             return None
         line = f"Progress: {len(runs) - unfinished} of {len(runs)} runs done, {left:,} rounds to go"
         if played:
-            line += f", about {timedelta(seconds=round((time.time() - self.began) * left / played))} left"
+            seconds = round((time.time() - self.began) * left / played)
+            line += f", about {timedelta(seconds=seconds)} left"
         return line
 
     def failures(self) -> str:

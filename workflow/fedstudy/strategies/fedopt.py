@@ -11,7 +11,8 @@ from fedstudy.strategies.common import ANY_NODES
 def fedadam(setting: Setting, **parameters: Any) -> FedAdam:
     """m <- b1 m + (1 - b1) d;  v <- b2 v + (1 - b2) d^2;  w <- w + eta_t m / (sqrt(v) + tau).
 
-    Flower corrects for bias, which the paper does not: eta_t = eta sqrt(1 - b2^(t+1)) / (1 - b1^(t+1)).
+    Flower corrects for bias, which the paper does not:
+    eta_t = eta sqrt(1 - b2^(t+1)) / (1 - b1^(t+1)).
     """
     return FedAdam(**ANY_NODES, **parameters)
 

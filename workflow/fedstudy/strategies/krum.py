@@ -44,7 +44,7 @@ class Krum(Robust):
 
 
 class Bulyan(Robust):
-    """Repeat Krum to pick n - 2f clients; by coordinate, average the n - 4f nearest their median."""
+    """Repeat Krum to pick n - 2f; by coordinate, average the n - 4f nearest their median."""
 
     def __init__(self, setting: Setting, num_malicious_nodes: int) -> None:
         super().__init__(**ANY_NODES)

@@ -42,7 +42,10 @@ class Given(Distribution):
 
     def objection(self, source: Source, clients: int) -> str | None:
         if source.owners is None:
-            return "the data names no clients. Add client_train to an npz file, or clients.csv to a folder"
+            return (
+                "the data names no clients. Add client_train to an npz file, or clients.csv to a "
+                "folder"
+            )
         if source.owners != clients:
             return f"the data names {source.owners} clients. Set 'clients: {source.owners}'"
         return None

@@ -13,7 +13,7 @@ from fedstudy.study.attacks import Attack
 from fedstudy.study.code import Code
 from fedstudy.study.datasets import MODELS, Source
 from fedstudy.study.fields import Place, StudyMistakeError
-from fedstudy.study.schema import AXES, Study, share_of
+from fedstudy.study.schema import AXES, LABELS, Study, share_of
 from fedstudy.study.spec import Part, PartitionSpec, RunSpec, Spec
 from fedstudy.study.strategies import StrategyKind
 
@@ -58,16 +58,12 @@ def expand(study: Study, sources: dict[str, Source], code: Code, versions: dict[
     runs, entries = {}, []
     for experiment in study.experiments:
         *axes, seeds = (study.axis(experiment, axis) for axis in AXES)
-        for dataset, distribution, attack, strategy in product(*axes):
-            labels = dict(
-                experiment=experiment,
-                dataset=dataset,
-                distribution=distribution,
-                attack=attack,
-                strategy=strategy,
-            )
-            cell = Cell(study, sources[dataset], code, labels)
-            for (tuned, row), seed in product(study.strategies[strategy].candidates(), seeds):
+        for values in product([experiment], *axes):
+            labels = dict(zip(LABELS, values, strict=True))
+            cell = Cell(study, sources[labels["dataset"]], code, labels)
+            for (tuned, row), seed in product(
+                study.strategies[labels["strategy"]].candidates(), seeds
+            ):
                 spec = cell.run(row, seed, versions)
                 runs[spec.name] = spec
                 entries.append(Entry(**labels, seed=seed, tuned=tuned, run=spec.name))

@@ -6,14 +6,8 @@ from typing import Any
 
 from fedstudy.errors import UserError, suggest
 from fedstudy.sheets import read_sheet
-from fedstudy.study.schema import Study
+from fedstudy.study.schema import AXIS_OF, Study
 
-LABELS = {
-    "dataset": "datasets",
-    "distribution": "distributions",
-    "attack": "attacks",
-    "strategy": "strategies",
-}
 METRICS = ("accuracy", "loss", "agg_time", "train_time", "comm_time")
 BLANK = ("", "-", "\N{EN DASH}", "\N{EM DASH}", "n/a", "na")
 
@@ -24,11 +18,11 @@ def read_published(path: Path, study: Study) -> list[dict[str, Any]]:
     for line, typed in read_sheet(path, ("dataset", "distribution", "strategy")):
         try:
             if unknown := [
-                name for name in typed if name not in ("", "experiment", *LABELS, *METRICS)
+                name for name in typed if name not in ("", "experiment", *AXIS_OF, *METRICS)
             ]:
                 raise ValueError(f"unknown column '{unknown[0]}'. {suggest(unknown[0], METRICS)}")
             labels = {"experiment": _label(typed, "experiment", list(study.experiments))}
-            for column, axis in LABELS.items():
+            for column, axis in AXIS_OF.items():
                 labels[column] = _label(typed, column, study.axis(labels["experiment"], axis))
             if tuple(labels.values()) in rows:
                 raise ValueError("an earlier line has the same labels")

@@ -28,6 +28,8 @@ class StudyFile:
             for key in ("name", "data_dir", "results_dir"):  # Snakemake reads 2024 as a number
                 if key in self.overrides:
                     self.overrides[key] = str(self.overrides[key])
+            if self.overrides.get("published"):  # typed at a prompt, so relative to it
+                self.overrides["published"] = str(Path(self.overrides["published"]).absolute())
             try:
                 self.study = Study.model_validate(_merged(data, self.overrides))
             except ValidationError as error:

@@ -30,6 +30,8 @@ from fedstudy.study.training import Training
 
 MOST_RUNS, MOST_CLIENTS, MOST_ROUNDS = 20_000, 10_000, 10_000
 AXES = ("datasets", "distributions", "attacks", "strategies", "seeds")
+LABELS = ("experiment", "dataset", "distribution", "attack", "strategy")  # of a cell
+AXIS_OF = dict(zip(LABELS[1:], AXES[:-1], strict=True))
 PLACES = {"data_dir", "results_dir", "device"}  # where things are; no part of a result
 
 Seed = Annotated[Whole, Field(ge=0, lt=2**63)]

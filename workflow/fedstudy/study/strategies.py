@@ -39,7 +39,7 @@ class StrategyKind(Kind):
         return self.model_dump(exclude=set(StrategyKind.model_fields))
 
     def objection(self, sampled: int, training: TrainingSettings) -> str | None:
-        """Why the rule is not defined for so many clients a round or their optimiser, and the fix."""
+        """Why the rule is not defined for these clients a round or their optimiser."""
         return None
 
     def candidates(self) -> Iterator[tuple[dict[str, Any], Self]]:
@@ -124,7 +124,10 @@ class Scaffold(StrategyKind):
 
     def objection(self, sampled: int, training: TrainingSettings) -> str | None:
         if training.optimizer != "sgd" or training.momentum or not training.lr:
-            return "scaffold is defined for plain SGD. Add 'training: {optimizer: sgd, momentum: 0, lr: 0.05}'"
+            return (
+                "scaffold is defined for plain SGD. "
+                "Add 'training: {optimizer: sgd, momentum: 0, lr: 0.05}'"
+            )
         return None
 
 
@@ -208,8 +211,9 @@ class DpAdaptive(StrategyKind):
         stddev = sampled / 20 if self.clipped_count_stddev is None else self.clipped_count_stddev
         if self.noise_multiplier and self.noise_multiplier >= 2 * stddev:
             return (
-                f"noise_multiplier must be under twice clipped_count_stddev, which is {stddev:g} with "
-                f"{sampled} clients a round. Lower it, or set 'clipped_count_stddev: {self.noise_multiplier:g}'"
+                f"noise_multiplier must be under twice clipped_count_stddev, which is {stddev:g} "
+                f"with {sampled} clients a round. Lower it, or set 'clipped_count_stddev: "
+                f"{self.noise_multiplier:g}'"
             )
         return None
 

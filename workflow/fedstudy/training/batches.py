@@ -32,7 +32,7 @@ def split_batches(draws: np.ndarray, batch_size: int, *, avoid_single: bool) -> 
 
 
 class Images:
-    """Turns stored images into a model's input: normalised, channels first in shape, last in memory."""
+    """Turns stored images into a model's input: normalised, and channels-last in memory."""
 
     def __init__(self, stored: np.ndarray, settings: InputSettings, device: torch.device) -> None:
         self.stored, self.settings, self.device = (

@@ -19,9 +19,12 @@ from fedstudy.files import lock
 @contextmanager
 def claim_device(wanted: str, locks: Path) -> Iterator[torch.device]:
     torch.set_num_threads(1)
-    torch.set_flush_denormal(True)  # Adam's moments for dead units decay into slow denormals
     if wanted == "cpu" or (wanted == "auto" and not torch.cuda.is_available()):
-        yield torch.device("cpu")
+        torch.set_flush_denormal(True)  # Adam's moments for dead units decay into slow denormals
+        try:
+            yield torch.device("cpu")
+        finally:
+            torch.set_flush_denormal(False)
         return
     if not torch.cuda.is_available():
         raise UserError(

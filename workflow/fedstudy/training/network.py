@@ -38,7 +38,9 @@ class Network:
         """`fused` asks for the CPU kernels, which lockstep cannot use."""
         self.model, self.layout = model.to(images.device), torch.contiguous_format
         self._speed_up(torch.randn(4, *images.shape).to(images.device), fused)
-        self.parameters = {n: p for n, p in self.model.named_parameters() if p.requires_grad}
+        self.parameters: Weights = {
+            n: p for n, p in self.model.named_parameters() if p.requires_grad
+        }
         state = self.model.state_dict(keep_vars=True)
         self.buffers = {
             name: tensor
@@ -52,7 +54,7 @@ class Network:
         expected = self.model.eval()(probe)
         faster = deepcopy(self.model)
         try:
-            faster.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            faster.to(memory_format=torch.channels_last)
             if fused:
                 from fedstudy.training.fusion import fuse  # Numba, which a GPU can do without
 

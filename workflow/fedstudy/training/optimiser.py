@@ -35,7 +35,7 @@ class Optimiser:
             [state[name] for name in gradients]
             for state in (self.detached, self.first, self.second, self.steps)
         )
-        # Fused kernels pair elements by address, so a gradient that a hook replaced is laid out anew.
+        # Fused kernels pair elements by address, so a hook's own tensor is laid out anew.
         slopes = [
             slope if slope is self.weights[name].grad else torch.empty_like(weight).copy_(slope)
             for (name, slope), weight in zip(gradients.items(), weights, strict=True)
