@@ -111,14 +111,15 @@ class Sheet:
     def finish(self, x: str, y: str, legend: dict[str, Any] | None = None) -> Figure:
         if x:
             self.figure.supxlabel(x)
-        if y:
-            self.figure.supylabel(y)
+        panels = self.figure.get_figheight()
         if legend:
             labels = [fill(label, 40) for label in legend]
             across = max(1, min(4, 120 // (min(40, max(map(len, labels))) + 8)))
             lines = math.ceil(sum(label.count("\n") + 1 for label in labels) / across)
             self.figure.set_figheight(self.figure.get_figheight() + 0.18 * lines)
             self.figure.legend(legend.values(), labels, loc="outside upper center", ncols=across)
+        if y:
+            self.figure.supylabel(y, y=panels / 2 / self.figure.get_figheight())
         return self.figure
 
 

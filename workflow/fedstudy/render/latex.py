@@ -66,6 +66,7 @@ def table_source(table: Table) -> str:
         lines = [
             r"\begin{table*}[!tp]",
             r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+            *([r"\addtocounter{table}{-1}"] if index else []),
             caption + ("" if index else rf"\label{{tab:{table.name}}}"),
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{layout}}}",

@@ -14,6 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from fedstudy.render.canvas import COLOURS, Picture, Sheet, Styles, log_scale
 from fedstudy.render.experiment import Experiment
+from fedstudy.render.table import counted
 
 MOST_CLIENTS, MOST_CLASSES = 30, 20  # in a bubble chart
 
@@ -84,7 +85,7 @@ def _partitions(experiment: Experiment) -> Figure:
         axes.xaxis.set_major_locator(MaxNLocator(min(clients + 1, 11), integer=True, min_n_ticks=1))
     sizes = sorted({max(1, int(float(f"{largest * share:.1g}"))) for share in (0.05, 0.3, 0.9)})
     key = {
-        f"{size:,} examples": Line2D(
+        counted(size, "example"): Line2D(
             [],
             [],
             marker="o",
