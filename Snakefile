@@ -1,7 +1,9 @@
+import os
 import sys
-from pathlib import Path
 
-sys.path.insert(0, str(Path(workflow.basedir, "workflow")))
+# A cluster job takes the package from its snapshot, whatever has been edited since.
+snapshot = None if workflow.is_main_process else os.environ["FEDSTUDY_CODE"]
+sys.path.insert(0, snapshot or os.path.join(workflow.basedir, "workflow"))
 
 from fedstudy.scheduling.pipeline import Pipeline
 

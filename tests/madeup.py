@@ -56,7 +56,7 @@ def made_up(folder, settings, row, noise=0.0):
         "partitions": counts,
     }.items():
         write_csv(folder / f"{name}.csv", frame)
-    write_study(folder / "study.yaml", study)
+    write_study(folder / "study.yaml", study, {})
     (folder / "provenance.json").write_text(json.dumps(PROVENANCE))
     stages.summary(Results(folder))
     return Results(folder)

@@ -24,7 +24,9 @@ def test_conda_and_pip_pin_the_same_versions():
 def test_every_kind_and_key_is_documented():
     words = set(re.findall(r"\b\w[\w-]*", " ".join(page.read_text() for page in PAGES)))
     kinds = ATTACKS | DATASETS | DISTRIBUTIONS | STRATEGIES
-    keys = {key for row in [*kinds.values(), Study, Experiment, Training] for key in row.model_fields}
+    keys = {
+        key for row in [*kinds.values(), Study, Experiment, Training] for key in row.model_fields
+    }
     assert not (keys | set(kinds)) - words
 
 

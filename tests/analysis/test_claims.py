@@ -26,7 +26,7 @@ WORLD = {
         "FedMedian": 90,
         "FedAvg": 87,
         "FedAvgM": 87,
-        "FedProx": 87,
+        "FedProx": 85,
         "FedAdam": 84,
         "FedAdagrad": 70,
     },
@@ -48,9 +48,11 @@ def as_claimed(labels, number):
         labels["strategy"],
         labels["experiment"] == "scale",
     )
+    luck = 3 * ((strategy, dataset, labels["seed"]) == ("FedProx", "FMNIST", 0))  # so ranks vary
     drop = 15 if (strategy, dataset) == ("FedAvgM", "MNIST") else 9 if dataset == "CIFAR-10" else 2
     accuracy = (
         WORLD[dataset].get(strategy, 25)
+        + luck
         - drop * (labels["distribution"] == "non-IID") / (1 + large)
     ) / 100
     return {
@@ -82,6 +84,16 @@ def test_every_claim_holds_in_a_world_where_it_is_true(tmp_path):
 
 def test_every_claim_fails_in_the_opposite_world(tmp_path):
     assert set(verdicts(tmp_path, opposite)[list("123456789")]) == {"fails"}
+
+
+def test_the_papers_rows_are_found_among_others(tmp_path):
+    settings = {
+        "distributions": {"mild": {"kind": "dirichlet", "alpha": 100}} | PAPER["distributions"],
+        "strategies": {"SGD": {"kind": "fedavg", "training": {"optimizer": "sgd"}}}
+        | PAPER["strategies"],
+        "experiments": dict(reversed(PAPER["experiments"].items())),
+    }
+    assert set(verdicts(tmp_path, as_claimed, **settings)[list("123456789")]) == {"holds"}
 
 
 def test_one_seed_decides_nothing(tmp_path):

@@ -136,3 +136,9 @@ def test_labels_survive_csv_and_are_never_formulas(tmp_path_factory, labels):
     assert not any(
         line.lstrip('"')[0] in "=+-@" for line in path.read_text(encoding="utf-8").splitlines()
     )
+
+
+def test_a_baseline_that_collapsed_sets_no_target(tmp_path):
+    summary, shown = summary_of(tmp_path, {"A": [None, None], "B": [0.8, 0.9]})
+    assert summary["rounds_to_target_mean"].isna().all()
+    assert "(0 of 2)" not in shown

@@ -35,6 +35,18 @@ def too_few_scores(shape, classes):
 def for_other_images(shape, classes):
     return nn.Sequential(nn.Flatten(), nn.Linear(3072, classes))
 
+def awkward(shape, classes):
+    import numpy, torch
+    dense = nn.utils.spectral_norm(nn.Linear(288, classes))
+    model = nn.Sequential(nn.Conv2d(1, 2, 5), nn.ReLU(), nn.MaxPool2d([2, 2]), nn.Flatten(), dense)
+    dense.bias.data += torch.tensor(numpy.random.rand(classes))
+    model.register_buffer("mask", torch.full((2,), -torch.inf))
+    return model
+
+class WithRate(FedAvg):
+    def __init__(self, lr=1):
+        super().__init__()
+
 def dense_batch_norm(shape, classes):
     return nn.Sequential(nn.Flatten(), nn.BatchNorm1d(784), nn.Linear(784, classes))
 """
@@ -79,6 +91,12 @@ def test_hooks_can_restate_fedprox(lab, client):
         np.testing.assert_allclose(array, expected[name], atol=1e-5)
 
 
+def test_an_awkward_model_trains_and_repeats(lab):
+    first, again = (numbers(lab.run(name, **with_model("random.py:awkward"))) for name in "ab")
+    assert first == again
+    assert first[-1][1] < first[0][1]
+
+
 def test_batch_norm_survives_a_last_batch_of_one(lab):
     record = lab.run(**with_model("random.py:dense_batch_norm"), training={"batch_size": 11})
     assert numbers(record)[-1][0] > 0.9  # each client has 56 examples
@@ -89,6 +107,7 @@ def test_batch_norm_survives_a_last_batch_of_one(lab):
     [
         (only("random.py:Absent"), "strategies > S: random.py defines no 'Absent'"),
         (only("random.py:FedAvg", rate=1), "unexpected keyword argument 'rate'"),
+        (only("random.py:WithRate", tune={"lr": [1, 2]}), "both a training key and an argument"),
         (only("random.py:NoClient"), "must be a flwr"),
         (only("random.py:FedProx", proximal_mu=1), "FedProx only sends mu"),
         (only("fedavg", client="random.py:NoClient"), "must be a subclass"),

@@ -35,7 +35,7 @@ def pdf_text(results, capsys):
 
 def test_twenty_strategies_with_odd_labels_fit_and_read_as_typed(tmp_path, capsys):
     require("latexmk", "pdftotext")
-    labels = [*ODD, "α=0.1 名", "A long label, " * 4, *(f"Strategy {n}" for n in range(14))]
+    labels = [*ODD, "α=0.1 ϝ名", "A long label, " * 4, *(f"Strategy {n}" for n in range(14))]
     settings = {
         "seeds": [0, 1],
         "datasets": {ODD[1]: {"kind": "mnist"}, "NA": {"kind": "mnist"}},
@@ -123,12 +123,23 @@ def test_attacks_get_a_worst_case_and_privacy_an_epsilon(tmp_path):
         "20.00",
         "20.00",
     ]
-    assert [row[5].text for row in tables["main.privacy"].blocks[0][1:]] == ["91.8", "none"]
+    assert [row[5].text for row in tables["main.privacy"].blocks[0][1:]] == ["91.9", "none"]
     assert "enormous" in tables["main.privacy"].as_text()
     stages.figures(results)
     assert {"attacks-main", "epsilon-main", "clipping-main"} <= {
         path.stem for path in tmp_path.glob("figures/*.pdf")
     }
+
+
+def test_tall_figures_continue_and_no_panel_is_lost(tmp_path):
+    settings = {
+        "seeds": [0],
+        "datasets": {f"D{n}": {"kind": "mnist"} for n in range(13)},
+        "experiments": {"e": {"rounds": 1}},
+    }
+    pictures = Contents(made_up(tmp_path, settings, rising)).pictures
+    curves = {p.name: p.frame["dataset"].nunique() for p in pictures if "curves-loss" in p.name}
+    assert curves == {"curves-loss-e": 9, "curves-loss-e.2": 4}
 
 
 def test_a_folder_from_a_later_release_or_cut_short_is_refused(tmp_path):

@@ -36,3 +36,10 @@ def test_two_plugins_cannot_silently_share_a_helpers_name(tmp_path):
     code.part("a/mine.py:X")
     with pytest.raises(UserError, match=r"different files called helper\.py"):
         code.part("b/mine.py:X")
+
+
+def test_a_plugin_that_builds_on_our_strategy_follows_its_code(tmp_path):
+    (tmp_path / "mine.py").write_text("from fedstudy.strategies.scaffold import Scaffold\n")
+    edited = Code(tmp_path)
+    edited.files["fedstudy/strategies/common.py"] += b"x = 1\n"
+    assert edited.part("mine.py:X").code != Code(tmp_path).part("mine.py:X").code

@@ -140,6 +140,18 @@ def test_overrides_from_the_command_line_arrive_as_text(plan):
     assert (spec.seed, spec.rounds) == (4, 7)
 
 
+def test_overrides_give_a_plugin_the_types_that_a_file_would(plan, tmp_path):
+    (tmp_path / "m.py").write_text("")
+    row = {"kind": "m.py:M", "on": "false", "rate": "1e-3", "sizes": ["2"], "word": "no"}
+    spec, *_ = plan(BASE, strategies={"M": row}).grid.runs.values()
+    assert spec.strategy.arguments == {"on": False, "rate": 0.001, "sizes": [2], "word": "no"}
+
+
+def test_a_mirror_given_by_one_row_serves_all_rows_of_that_data(plan):
+    grid = plan("datasets: {A: {kind: mnist, url: 'http://localhost/'}, B: {kind: mnist}}").grid
+    assert [source.url for source in grid.sources.values()] == ["http://localhost/"]
+
+
 def test_results_never_land_on_the_reference_or_on_someones_files(plan, tmp_path):
     with pytest.raises(UserError, match="never written to"):
         plan(BASE, results_dir=ROOT / "results" / "reference")

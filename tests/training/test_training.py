@@ -93,6 +93,12 @@ def test_lockstep_equals_client_by_client_on_uneven_clients(case, most_clients):
     assert stacked.lockstep.stacks
 
 
+def test_full_batches_are_padded_to_the_largest_client_and_not_to_the_batch_size():
+    trainer, tasks = federation(TrainingSettings(batch_size=10**6), 0, stacked=True)
+    trainer.train(tasks)
+    assert list(trainer.lockstep.stacks) == [(4, 32)]
+
+
 class Centred(nn.Module):
     def forward(self, x):
         return x - x.mean(dim=0)
@@ -119,7 +125,7 @@ def test_a_subclass_is_not_stacked_unless_it_says_so():
 @pytest.mark.parametrize("fault", ["stale", "fails", None])
 def test_a_graph_is_used_only_if_its_replay_matches(fault, monkeypatch, recwarn):
     trainer, tasks = federation(ADAM, 0.5, stacked=True)
-    stack = lockstep.Stack(trainer.network, trainer.images, tasks)
+    stack = lockstep.Stack(trainer.network, trainer.images, tasks, width=8)
     schedule = stack._schedule(tasks)[:3]
 
     def replay():

@@ -1,5 +1,8 @@
+from fedstudy.analysis.roles import find_roles
+
+
 rule stamp:
-    """The one file named by the plan's hash. Any change to the plan makes the outputs stale."""
+    """The one file named by the plan's hash, on which every later rule depends."""
     output:
         stamp=pipeline.stamp,
     log:
@@ -23,6 +26,7 @@ rule collect:
         rounds=folder / "rounds.csv",
         runs=folder / "runs.csv",
         partitions=folder / "partitions.csv",
+        study=folder / "study.yaml",
     log:
         cache.log("collect", pipeline.name),
     localrule: True
@@ -39,10 +43,12 @@ rule collect:
 rule summarise:
     """Statistics over seeds, and the paper's claims where they apply."""
     input:
+        pipeline.stamp,
         rules.collect.output,
     output:
         summary=report(folder / "summary.csv", caption="../report/summary.rst", category="Tables"),
         overview=folder / "overview.txt",
+        claims=[folder / "claims.csv"] if find_roles(pipeline.plan.study) else [],
     log:
         cache.log("summarise", pipeline.name),
     localrule: True

@@ -1,6 +1,7 @@
 rule tables:
     """LaTeX tables."""
     input:
+        pipeline.stamp,
         rules.summarise.output,
     output:
         report(
@@ -22,6 +23,7 @@ rule tables:
 rule figures:
     """Figures, each as PDF and PNG."""
     input:
+        pipeline.stamp,
         rules.summarise.output,
     output:
         bars=report(
@@ -58,6 +60,7 @@ rule figures:
 rule page:
     """One self-contained HTML page."""
     input:
+        pipeline.stamp,
         rules.figures.output,
     output:
         page=folder / "report.html",
@@ -75,6 +78,7 @@ rule page:
 rule paper:
     """The PDF."""
     input:
+        pipeline.stamp,
         rules.tables.output,
         rules.figures.output,
     output:

@@ -89,12 +89,9 @@ def judge_claims(runs: pd.DataFrame, roles: Roles) -> pd.DataFrame:
         for number, claim in enumerate(claims, 1)
         for row in judge_claim(number, *claim(accuracy))
     ]
+    judged_on = accuracy.name(*DATASETS, *BOTH, *STRATEGIES)
     counts = dict.fromkeys(["comparisons", "supported", "contradicted"], "Int64")
-    return (
-        pd.DataFrame(rows, columns=list(rows[1]))
-        .astype(counts)
-        .assign(datasets=accuracy.name(*DATASETS))
-    )
+    return pd.DataFrame(rows, columns=list(rows[1])).astype(counts).assign(judged_on=judged_on)
 
 
 Claim = tuple[str, list[Part]]

@@ -16,9 +16,12 @@ from fedstudy.analysis.tuning import choose
 from fedstudy.data.store import Partition
 from fedstudy.errors import UserError
 from fedstudy.files import write
+from fedstudy.study.datasets import Shape, Source
 from fedstudy.study.plan import Entry, Grid
 from fedstudy.study.schema import PLACES, Study
+from fedstudy.study.settings import TrainingSettings
 from fedstudy.study.spec import digest
+from fedstudy.study.training import DEFAULT_HOLDOUT
 
 ROUND_COLUMNS = [
     *RUN, "round", "accuracy", "loss", "agg_time", "train_time", "comm_time", "bytes_down",
@@ -39,7 +42,11 @@ def collect_study(
 ) -> None:
     records = {run: _read_record(record_path(run)) for run in grid.runs}
     write(folder / "provenance.json", json.dumps(_provenance(grid, records), indent=2).encode())
-    write_study(folder / "study.yaml", study)
+    write_study(
+        folder / "study.yaml",
+        study,
+        {label: source.shape for label, source in _sources(grid).items()},
+    )
     for name in OPTIONAL:
         (folder / name).unlink(missing_ok=True)
     candidates = pd.DataFrame(
@@ -96,7 +103,7 @@ def _run_row(study: Study, grid: Grid, entry: Entry, record: dict[str, Any]) -> 
         "settings": _settings_digest(study, grid, entry),
         "hardware": " + ".join(_distinct([record], "hardware")),
         "commit": " + ".join(_distinct([record], "commit")),
-        "seconds": round(_seconds(record), 1),
+        "seconds": round(sum(sitting["seconds"] for sitting in record["sittings"]), 1),
     }
 
 
@@ -130,41 +137,42 @@ def _distinct(records: Any, field: str) -> list[str]:
     return sorted({sitting[field] for record in records for sitting in record["sittings"]} - {None})
 
 
-def _seconds(record: dict[str, Any]) -> float:
-    return sum(sitting["seconds"] for sitting in record["sittings"])
+def _sources(grid: Grid) -> dict[str, Source]:
+    return {e.dataset: grid.sources[grid.runs[e.run].partition.dataset] for e in grid.entries}
 
 
 def _provenance(grid: Grid, records: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    sources = {entry.dataset: grid.runs[entry.run].partition.dataset for entry in grid.entries}
+    # A run that carried on a shorter one lists that one's sittings too.
+    sittings = {
+        (r["key"], one["first_round"], one["seconds"])
+        for r in records.values()
+        for one in r["sittings"]
+    }
     return {
         "format": FORMAT,
         "runs": len(records),
-        "job_seconds": round(sum(map(_seconds, records.values()))),
+        "job_seconds": round(sum(seconds for *_, seconds in sittings)),
         "hardware": _distinct(records.values(), "hardware"),
         "commits": _distinct(records.values(), "commit"),
         "versions": next(iter(grid.runs.values())).versions,
         "datasets": {
-            label: grid.sources[key].model_dump(include={"content", "shape", "examples", "classes"})
-            for label, key in sources.items()
+            label: source.model_dump(include={"content", "shape", "examples", "classes"})
+            for label, source in _sources(grid).items()
         },
     }
 
 
-def write_study(path: Path, study: Study) -> None:
-    """With every default spelled out, and without places or addresses, which may be private."""
+def write_study(path: Path, study: Study, shapes: dict[str, Shape]) -> None:
+    """With every default spelled out, and without the places and addresses of this machine."""
     hidden: Any = dict.fromkeys([*PLACES, "published"], True) | {"datasets": {"__all__": {"url"}}}
     settings = study.model_dump(exclude=hidden)
-    for section in (
-        settings,
-        *(
-            row
-            for axis in ("datasets", "strategies", "experiments")
-            for row in settings[axis].values()
-        ),
-    ):
-        section["training"] = {
-            key: value for key, value in section["training"].items() if value is not None
-        }
+    defaults = asdict(TrainingSettings()) | {"holdout": DEFAULT_HOLDOUT}
+    settings["training"] = defaults | study.training.model_dump(exclude_none=True)
+    for axis in ("datasets", "strategies", "experiments"):
+        for label, row in getattr(study, axis).items():
+            settings[axis][label]["training"] = row.training.model_dump(exclude_none=True)
+    for label, shape in shapes.items():
+        settings["datasets"][label]["model"] = study.datasets[label].model_for(shape)
     yaml, text = YAML(typ="safe", pure=True), io.BytesIO()
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     yaml.dump(settings, text)

@@ -6,7 +6,7 @@ from functools import cache
 
 @cache
 def epsilon(noise_multiplier: float, rounds: int, delta: float) -> float:
-    """For one client's whole data, against that client sending nothing.
+    """For one client's whole data, against its zero update and half a vote in the clip count.
 
     T Gaussian releases with multiplier z are exactly one with z / sqrt(T). Sampling clients is
     given no credit, so the value is an upper bound at any participation.

@@ -30,7 +30,7 @@ TEXT = [
     "part",
     "weakest",
     "statement",
-    "datasets",
+    "judged_on",
 ]
 # A spreadsheet runs text that starts so as a formula, unless an apostrophe comes first.
 FORMULA = re.compile(r"^(?='*[=+@-])")

@@ -1,5 +1,7 @@
 """Recognise the paper's grid in a study, whatever its labels."""
 
+import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -7,11 +9,7 @@ from fedstudy.study.fields import Kind
 from fedstudy.study.schema import Study
 
 # A stand-in, such as a folder of the same images, is recognised by how its label starts.
-DATASETS = {
-    "mnist": ("MNIST",),
-    "fashion-mnist": ("FMNIST", "FASHION"),
-    "cifar10": ("CIFAR-10", "CIFAR10"),
-}
+DATASETS = {"mnist": "MNIST", "fashion-mnist": "FMNIST|FASHION", "cifar10": "CIFAR-?10(?!0)"}
 STRATEGIES = (
     "fedavg",
     "fedavgm",
@@ -21,49 +19,58 @@ STRATEGIES = (
     "fedprox",
     "dp-adaptive-flower",
 )
+GRID = {
+    "datasets": tuple(DATASETS),
+    "distributions": ("iid", "dirichlet"),
+    "attacks": ("none",),
+    "strategies": STRATEGIES,
+}
+ALPHA = 0.5
 
 
 @dataclass(frozen=True)
 class Roles:
-    labels: dict[str, str]  # by kind: the first row of each
+    labels: dict[str, str]  # by kind
     main: str
     scale: str | None  # the same on MNIST with more clients
 
 
 def find_roles(study: Study) -> Roles | None:
-    main, *others = study.experiments
-
-    def first(axis: str, kind: str) -> str | None:
-        rows: Mapping[str, Kind] = getattr(study, axis)
-        for label in study.axis(main, axis):
-            named = label.upper().startswith(DATASETS.get(kind, ())) and "100" not in label
-            if rows[label].kind == kind or (named and rows[label].kind in ("folder", "npz")):
-                return label
-        return None
-
-    wanted = {
-        "datasets": DATASETS,
-        "distributions": ("iid", "dirichlet"),
-        "attacks": ("none",),
-        "strategies": STRATEGIES,
-    }
-    labels = {
-        kind: label
-        for axis, kinds in wanted.items()
-        for kind in kinds
-        if (label := first(axis, kind))
-    }
-    if len(labels) < sum(map(len, wanted.values())):
-        return None
-    needed = wanted | {"datasets": ("mnist",)}
-    scales = [
-        other
-        for other in others
-        if study.experiments[other].clients > study.experiments[main].clients
-        and all(
-            labels[kind] in study.axis(other, axis)
-            for axis, kinds in needed.items()
+    """The main experiment is the first that has the paper's whole grid."""
+    for main, own in study.experiments.items():
+        labels = {
+            kind: _best_row(study, main, axis, kind)
+            for axis, kinds in GRID.items()
             for kind in kinds
+        }
+        if all(labels.values()):
+            scales = (
+                label
+                for label, other in study.experiments.items()
+                if other.clients > own.clients
+                and all(
+                    labels[kind] in study.axis(label, axis)
+                    for axis, kinds in (GRID | {"datasets": ("mnist",)}).items()
+                    for kind in kinds
+                )
+            )
+            return Roles(labels, main, next(scales, None))
+    return None
+
+
+def _best_row(study: Study, experiment: str, axis: str, kind: str) -> str:
+    """Of several rows of one kind, the first that is most like the paper's."""
+    rows: Mapping[str, Kind] = getattr(study, axis)
+
+    def fits(label: str) -> bool:
+        stands_in = rows[label].kind in ("folder", "npz") and kind in DATASETS
+        return (
+            bool(re.match(DATASETS[kind], label.upper())) if stands_in else rows[label].kind == kind
         )
-    ]
-    return Roles(labels, main, scales[0] if scales else None)
+
+    def departures(label: str) -> float:
+        row = rows[label].model_dump(exclude_none=True)
+        changes = sum(bool(row.get(key)) for key in ("training", "tune", "client"))
+        return changes + abs(math.log(row.get("alpha", ALPHA) / ALPHA))
+
+    return min(filter(fits, study.axis(experiment, axis)), key=departures, default="")

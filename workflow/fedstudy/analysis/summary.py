@@ -34,7 +34,7 @@ def per_run(results: Results) -> pd.DataFrame:
     )
     runs["last_accuracy"], runs["largest_fall"] = last["accuracy"].mean(), last["fall"].max()
     runs = runs.reset_index().merge(results.runs, on=RUN)
-    runs["target"] = _targets(runs, study)
+    runs["target"] = _targets(runs, rounds, study)
     spent = rounds.assign(spent=(rounds["bytes_down"] + rounds["bytes_up"]).fillna(0))
     spent["spent"] = spent.groupby(RUN)["spent"].cumsum()
     spent = spent.merge(runs[[*RUN, "target"]], on=RUN)
@@ -54,13 +54,18 @@ def _modelled_time(rounds: pd.DataFrame, study: Study) -> Any:
     return bits / (study.network.mbps * 1e6) + 2 * study.network.latency_ms / 1000
 
 
-def _targets(runs: pd.DataFrame, study: Study) -> pd.Series:
-    means = runs.groupby(CELL)["accuracy"].transform("mean")
-    relative = TARGET_SHARE * means.groupby([runs[name] for name in SETTING]).transform("first")
+def _targets(runs: pd.DataFrame, rounds: pd.DataFrame, study: Study) -> pd.Series:
+    """A baseline that diverged or learnt nothing sets no target. Nor do attacks move it."""
+    initial = rounds[rounds["round"] == 0].set_index(RUN)["accuracy"].rename("initial")
+    cells = runs.join(initial, on=RUN).groupby(CELL)
+    relative = TARGET_SHARE * cells["accuracy"].transform("mean")
+    is_sound = (relative > cells["initial"].transform("max")) & ~cells["diverged"].transform("any")
+    rivals = [runs[name] for name in SETTING if name != "attack"]
+    baseline = relative.where(is_sound).groupby(rivals).transform("first", skipna=False)
     given = runs["dataset"].map(
         {label: own.target_accuracy for label, own in study.datasets.items()}
     )
-    return given.astype(float).fillna(relative)
+    return given.astype(float).fillna(baseline)
 
 
 def summarise(runs: pd.DataFrame, study: Study) -> pd.DataFrame:

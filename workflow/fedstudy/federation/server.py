@@ -74,7 +74,7 @@ class Server:
             **self._update_norms(replies),
         }
         self._merge_buffers(replies)
-        _seed_globals(derived_seed(clients.seed, "aggregate", number))
+        seed_globals(derived_seed(clients.seed, "aggregate", number))
         began = perf_counter()
         record, _ = self.strategy.aggregate_train(number, replies)
         measured["agg_time"] = perf_counter() - began
@@ -87,7 +87,7 @@ class Server:
         chosen = stream(clients.seed, "sampling", number).permutation(len(clients.examples))[
             :sampled
         ]
-        _seed_globals(derived_seed(clients.seed, "configure", number))
+        seed_globals(derived_seed(clients.seed, "configure", number))
         roster = cast(Grid, Roster(sorted(chosen.tolist())))
         messages = self.strategy.configure_train(
             number, to_record(self.parameters), self.config, roster
@@ -133,7 +133,7 @@ def _like(old: Arrays, new: Arrays) -> Arrays:
     }
 
 
-def _seed_globals(seed: int) -> None:
+def seed_globals(seed: int) -> None:
     """Flower samples nodes with `random` and draws privacy noise from `np.random`."""
     random.seed(seed)
     np.random.seed(seed)  # noqa: NPY002

@@ -12,7 +12,7 @@ from fedstudy.data.store import Dataset, Partition
 from fedstudy.errors import UserError
 from fedstudy.federation.clients import Clients, to_arrays, to_weights
 from fedstudy.federation.messages import Arrays, is_finite
-from fedstudy.federation.server import Adversary, Server, Setting
+from fedstudy.federation.server import Adversary, Server, Setting, seed_globals
 from fedstudy.federation.wire import act_as_server
 from fedstudy.randomness import derived_seed
 from fedstudy.study.parts import load_part
@@ -32,6 +32,7 @@ class Simulation:
         self.train_images = Images(dataset.train_images, spec.inputs, device)
         self.test_images = Images(dataset.test_images, spec.inputs, device)
         classes, seed = len(dataset.classes), derived_seed(spec.seed, "model")
+        seed_globals(seed)  # plug-ins may draw as they are built
         model = build_model(load_part(spec.model), self.train_images.shape, classes, seed)
         self.network = Network(model, self.train_images, fused=device.type == "cpu")
         strategy = build_strategy(spec)
@@ -73,7 +74,8 @@ class Simulation:
                     number, self.clients, self.spec.sampled, self.adversary
                 )
         loss, predicted = self._test()
-        diverged = not (math.isfinite(loss) and is_finite(self.model))
+        # A buffer may hold infinity on purpose, as an attention mask does.
+        diverged = not (math.isfinite(loss) and is_finite(self.server.parameters))
         return {
             "round": number,
             "accuracy": float(np.mean(predicted == self.dataset.test_labels)),

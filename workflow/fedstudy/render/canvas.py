@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from textwrap import fill
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
@@ -16,8 +17,7 @@ from matplotlib.lines import Line2D
 
 from fedstudy.study.schema import Study
 
-PAGE_WIDTH = 7.16  # inches, IEEEtran's
-MOST_PANELS = 24
+PAGE_WIDTH, PAGE_HEIGHT = 7.16, 7.0  # inches of IEEEtran's page, less legend and caption
 LOOK = {
     "text.parse_math": False,  # a label may hold $
     "axes.formatter.use_mathtext": False,
@@ -44,13 +44,27 @@ MARKERS = "osD^vPX<>*h"
 
 @dataclass(frozen=True)
 class Picture:
+    """A figure with a panel for each group of a frame's rows."""
+
     name: str  # of its files
     caption: str
-    draw: Callable[[], Figure]
+    draw: Callable[["Sheet"], Figure]
+    frame: pd.DataFrame
+    by: list[str]
+    across: int = 3
+    height: float = 1.9  # of a panel, in inches
+
+    def pages(self) -> Iterator["Picture"]:
+        """As many pictures as it takes for each to fit a page at full size."""
+        panels = self.across * max(1, int(PAGE_HEIGHT / self.height))
+        page_of = self.frame.groupby(self.by, sort=False).ngroup() // panels
+        for page, rows in self.frame.groupby(page_of):
+            more: Any = {"name": f"{self.name}.{page + 1}", "caption": f"{self.caption} Continued."}
+            yield replace(self, frame=rows, **(more if page else {}))
 
     def save(self, folder: Path) -> None:
         with mpl.rc_context(sns.plotting_context("paper") | sns.axes_style("whitegrid") | LOOK):
-            figure = self.draw()
+            figure = self.draw(Sheet(self))
             figure.savefig(folder / f"{self.name}.png", dpi=150)
             figure.set_layout_engine("none")  # laying out is the slow part, and is done
             figure.savefig(folder / f"{self.name}.pdf", metadata={"CreationDate": None})
@@ -80,28 +94,18 @@ class Styles:
 
 
 class Sheet:
-    """A figure with a panel for each group of a frame's rows."""
+    """A picture's empty panels. Iterating gives each with its rows."""
 
-    def __init__(
-        self,
-        frame: pd.DataFrame,
-        by: list[str],
-        across: int = 3,
-        height: float = 1.9,
-        *,
-        share_y: bool = False,
-    ) -> None:
-        groups = list(frame.groupby(by, sort=False))
-        self.groups, across = groups[:MOST_PANELS], min(across, len(groups))
+    def __init__(self, picture: Picture) -> None:
+        self.frame, self.groups = picture.frame, list(picture.frame.groupby(picture.by, sort=False))
+        across = min(picture.across, len(self.groups))
         down = math.ceil(len(self.groups) / across)
-        height *= 1.3 if down == 1 else 1
-        self.figure = Figure(figsize=(PAGE_WIDTH, down * height + 0.3), layout="constrained")
-        self.axes = self.figure.subplots(down, across, squeeze=False, sharey=share_y).ravel()
+        height = picture.height * (1.3 if down == 1 else down) + 0.3
+        self.figure = Figure(figsize=(PAGE_WIDTH, height), layout="constrained")
+        self.axes = self.figure.subplots(down, across, squeeze=False).ravel()
         self.characters = 100 // across
         for unused in self.axes[len(self.groups) :]:
             unused.remove()
-        if len(groups) > MOST_PANELS:
-            self.figure.suptitle(f"The first {MOST_PANELS} of {len(groups)} panels", fontsize=8)
 
     def __iter__(self) -> Iterator[tuple[Axes, pd.DataFrame]]:
         for axes, (labels, rows) in zip(self.axes, self.groups, strict=False):
@@ -121,6 +125,22 @@ class Sheet:
         if y:
             self.figure.supylabel(y, y=panels / 2 / self.figure.get_figheight())
         return self.figure
+
+
+def key_entry(colour: Any, **style: Any) -> Line2D:
+    """A marker for a legend, or with a `linestyle` a line."""
+    return Line2D([], [], **{"color": colour, "linestyle": "", **style})
+
+
+def plot_band(axes: Axes, rows: pd.DataFrame, x: str, y: str, style: dict[str, Any]) -> None:
+    """A mean with the range over seeds. A seed that is not finite ends the line."""
+    values = rows[y].where(np.isfinite(rows[y])).groupby(rows[x])
+    mean = values.mean(skipna=False)
+    axes.plot(mean.index, mean, markevery=max(1, len(mean) // 6), **style)
+    low, high = values.min(skipna=False), values.max(skipna=False)
+    axes.fill_between(mean.index, low, high, color=style["color"], alpha=0.18, linewidth=0)
+    if len(finite := mean.dropna()) and finite.index[-1] != mean.index[-1]:
+        axes.plot(finite.index[-1], finite.iloc[-1], "x", color=style["color"], markeredgewidth=1.5)
 
 
 def log_scale(axes: Axes, which: str) -> None:

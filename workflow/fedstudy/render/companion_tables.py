@@ -9,7 +9,18 @@ from fedstudy.analysis.results import CELL
 from fedstudy.analysis.statistics import LEVEL
 from fedstudy.analysis.summary import LAST_ROUNDS, TARGET_SHARE
 from fedstudy.render.experiment import Experiment, caveats, mark
-from fedstudy.render.table import BLANK, Cell, Row, Table, cells, interval, number, percent, spread
+from fedstudy.render.table import (
+    BLANK,
+    Cell,
+    Row,
+    Table,
+    cells,
+    interval,
+    number,
+    percent,
+    spread,
+    upper_bound,
+)
 
 WEAK_EPSILON = 10
 
@@ -67,7 +78,7 @@ def _measures(experiment: Experiment) -> Table:
     network = experiment.study.network
 
     def values(row: Any) -> Row:
-        missed = f"({row.reached_target} of {row.seeds})"
+        missed = BLANK if math.isnan(row.target) else f"({row.reached_target} of {row.seeds})"
         return cells(
             *map(
                 percent,
@@ -134,14 +145,13 @@ def _ranks(experiment: Experiment) -> Table:
 
 
 def _privacy(experiment: Experiment) -> Table:
-    study, rounds = experiment.study, experiment.own(experiment.results.rounds)
-    last = rounds[rounds["round"] == rounds["round"].max()]
-    norms = last.groupby(CELL)[["clip_norm", "update_norm"]].mean(skipna=False)
+    study = experiment.study
+    norms = experiment.final.groupby(CELL)[["clip_norm", "update_norm"]].mean(skipna=False)
     frame = experiment.summary.join(norms, on=CELL)
     frame = frame[[study.strategies[label].clips for label in frame["strategy"]]]
 
     def values(row: Any) -> Row:
-        epsilon = "none" if math.isnan(row.epsilon) else number(row.epsilon, 1)
+        epsilon = "none" if math.isnan(row.epsilon) else upper_bound(row.epsilon)
         return cells(
             percent(row.accuracy_mean),
             epsilon,

@@ -43,8 +43,9 @@ class Contents:
         )
         from fedstudy.render.main_figures import main_pictures
 
-        return [
-            picture
+        wholes = (
+            whole
             for one in self.experiments
-            for picture in (*main_pictures(one), *companion_pictures(one))
-        ]
+            for whole in (*main_pictures(one), *companion_pictures(one))
+        )
+        return [page for whole in wholes for page in whole.pages()]

@@ -12,7 +12,7 @@ from fedstudy.study.schema import AXIS_OF
 
 DIVERGED = (
     "† A run diverged: its weights or loss stopped being finite. It counts in the mean with the "
-    "accuracy it then had, and with infinite loss."
+    "accuracy it then had, and with infinite loss, and its cell is never bold."
 )
 
 
@@ -51,6 +51,14 @@ class Experiment:
     @cached_property
     def summary(self) -> pd.DataFrame:
         return self.own(self.results.summary)
+
+    @cached_property
+    def rounds(self) -> pd.DataFrame:
+        return self.own(self.results.rounds)
+
+    @cached_property
+    def final(self) -> pd.DataFrame:
+        return self.rounds[self.rounds["round"] == self.study.experiments[self.label].rounds]
 
     @property
     def size(self) -> str:

@@ -10,4 +10,6 @@ def farewell(folder: Path, *, has_latex: bool) -> str:
         if has_latex
         else "\nFor paper.pdf, install latexmk and TeX Live with IEEEtran, then run this again."
     )
+    if not has_latex and (folder / "paper.pdf").exists():
+        paper += " The one there now was not drawn again."
     return f"\n{overview}Results are in {folder}: start with report.html.{paper}"

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+import pandas as pd
+
 from fedstudy.analysis.verdicts import FAILS, HOLDS, INCONCLUSIVE
 from fedstudy.render.companion_tables import WEAK_EPSILON
 from fedstudy.render.contents import Contents
 from fedstudy.render.experiment import Experiment
-from fedstudy.render.table import counted, number, percent
+from fedstudy.render.table import counted, percent, upper_bound
 
 MOST_SETTINGS = 8
 
@@ -42,7 +44,7 @@ def findings(contents: Contents) -> Iterator[tuple[str, list[str]]]:
             if epsilons.min() > WEAK_EPSILON
             else ""
         )
-        yield f"The lowest ε is {number(epsilons.min(), 1)}, at δ = {study.delta:g}.{weak}", []
+        yield f"The lowest ε is {upper_bound(epsilons.min())}, at δ = {study.delta:g}.{weak}", []
 
 
 def _headline(experiment: Experiment) -> str:
@@ -65,17 +67,23 @@ def _headline(experiment: Experiment) -> str:
 def _leaders(experiment: Experiment) -> Iterator[str]:
     settings = list(experiment.summary.groupby(experiment.setting, sort=False))
     for labels, rivals in settings[:MOST_SETTINGS]:
-        best = rivals.loc[rivals["accuracy_mean"].idxmax()]
-        text = (
-            f"{', '.join(labels)}: {best['strategy']} has the highest mean accuracy, "
-            f"{percent(best['accuracy_mean'])}%"
-        )
-        if best["verdict"] != "baseline":
-            outcome = "resolved" if best["verdict"] == "better" else "unresolved"
-            text += (
-                f"; its lead of {percent(best['difference'])} points over {best['baseline']} is "
-                f"{outcome}"
-            )
-        yield text + "."
+        yield f"{', '.join(labels)}: {_leader(rivals)}."
     if len(settings) > MOST_SETTINGS:
         yield f"The tables give the other {counted(len(settings) - MOST_SETTINGS, 'setting')}."
+
+
+def _leader(rivals: pd.DataFrame) -> str:
+    sound = rivals[rivals["diverged"] == 0]
+    if sound.empty:
+        return "every strategy has a diverged run"
+    leaders = sound[sound["rank"] == sound["rank"].min()]
+    best, names = leaders.iloc[0], " and ".join(leaders["strategy"])
+    among = "" if len(sound) == len(rivals) else " of those that never diverged"
+    text = f"the highest mean accuracy{among} is {percent(best['accuracy_mean'])}%, by {names}"
+    if best["difference"] > 0:
+        outcome = "resolved" if best["verdict"] == "better" else "unresolved"
+        text += (
+            f"; the lead of {percent(best['difference'])} points over {best['baseline']} is "
+            f"{outcome}"
+        )
+    return text

@@ -10,6 +10,7 @@ from fedstudy.render.table import Cell, Row, Table
 SYMBOLS = {
     **{char: f"\\{char}" for char in "_%&#${}"},
     **{char: f"{{{char}}}" for char in "[]*"},  # which would attach to a line break before them
+    **dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΥΧο", "ABEZHIKMNOPTYXo", strict=True)),  # Greek that looks Latin
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
     "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\textquotedbl{}",
     "'": r"\textquotesingle{}", "`": r"\textasciigrave{}", "−": "$-$", "±": r"$\pm$",
@@ -21,8 +22,11 @@ NATIVE = re.compile(
     r"[ -~\xa0-\u0125\u0128-\u0137\u0139-\u013e"
     r"\u0141-\u0148\u014a-\u0165\u0168-\u017e\u0218-\u021b–—‘’“”…€]"
 )
+GREEK_NAMES = (
+    "ALPHA BETA GAMMA DELTA ZETA ETA THETA IOTA KAPPA MU NU XI PI RHO SIGMA TAU PHI CHI PSI"
+)
 GREEK = re.compile(
-    r"GREEK (?:SMALL LETTER (?!OMICRON)(\w+)"
+    rf"GREEK (?:SMALL LETTER ({GREEK_NAMES.replace(' ', '|')}|UPSILON|OMEGA)"
     r"|CAPITAL LETTER (GAMMA|DELTA|THETA|XI|PI|SIGMA|PHI|PSI|OMEGA))"
 )
 LINES_PER_FLOAT = 52

@@ -56,7 +56,7 @@ def main_table(experiment: Experiment, first: Experiment) -> Table:
 def _metrics(rivals: pd.DataFrame) -> dict[str, Row]:
     sound = rivals[rivals["diverged"] == 0]
     # Compared as printed, so that equal numbers are equally bold.
-    top, lowest = percent(rivals["accuracy_mean"].max()), number(sound["loss_mean"].min(), 3)
+    top, lowest = percent(sound["accuracy_mean"].max()), number(sound["loss_mean"].min(), 3)
 
     def row_of(row: Any) -> Row:
         accuracy, loss = percent(row.accuracy_mean), number(row.loss_mean, 3)

@@ -13,6 +13,7 @@ from fedstudy.errors import UserError
 from fedstudy.files import write
 from fedstudy.locations import ROOT
 from fedstudy.render.contents import Contents
+from fedstudy.render.experiment import Experiment
 from fedstudy.render.findings import claims_with, findings
 from fedstudy.render.latex import escape
 from fedstudy.render.table import Table, counted, number, percent
@@ -23,13 +24,16 @@ LEADING = ("partitions", "accuracy", "curves-accuracy", "curves-loss", "clipping
 
 def build_paper(contents: Contents) -> None:
     folder, roles = contents.results.folder, find_roles(contents.results.study)
-    main = "study" if roles is None else "replication"
+    document = "study" if roles is None else "replication"
+    main = Experiment(contents.results, roles.main) if roles else contents.experiments[0]
     with TemporaryDirectory(prefix="fedstudy-") as name:
         build = Path(name)
         shutil.copytree(ROOT / "paper", build, dirs_exist_ok=True, copy_function=shutil.copyfile)
         for inner in ("tables", "figures"):
             (build / inner).symlink_to((folder / inner).absolute())
-        macros = _macros(contents) | (_replication_macros(contents, roles) if roles else {})
+        macros = _macros(contents, main) | (
+            _replication_macros(contents, main, roles) if roles else {}
+        )
         definitions = "".join(
             f"\\newcommand{{\\{key}}}{{{value}}}\n" for key, value in macros.items()
         )
@@ -41,7 +45,7 @@ def build_paper(contents: Contents) -> None:
             "-interaction=nonstopmode",
             "-halt-on-error",
             "-no-shell-escape",
-            main,
+            document,
         ]
         done = subprocess.run(
             command, cwd=build, capture_output=True, text=True, errors="replace", check=False
@@ -51,23 +55,24 @@ def build_paper(contents: Contents) -> None:
                 done.stderr.strip()
             ]
             raise UserError(
-                f"LaTeX failed: {causes[0]} It needs IEEEtran, booktabs, float and Times."
+                f"LaTeX failed: {causes[0]} It needs IEEEtran, booktabs, float and Times. If a "
+                "table or figure is missing, give fedstudy the results folder to draw it again."
             )
-        log = (build / f"{main}.log").read_text(errors="replace")
+        log = (build / f"{document}.log").read_text(errors="replace")
         for line in log.splitlines():
             if line.startswith(
                 ("Overfull", "LaTeX Warning: Float too large", "LaTeX Warning: Reference")
             ):
                 print(line)
-        write(folder / "paper.pdf", (build / f"{main}.pdf").read_bytes())
+        write(folder / "paper.pdf", (build / f"{document}.pdf").read_bytes())
 
 
 def _inputs(tables: list[Table]) -> str:
     return "\n".join(rf"\input{{tables/{table.name}.tex}}" for table in tables)
 
 
-def _macros(contents: Contents) -> dict[str, str]:
-    provenance, first = contents.results.provenance, contents.experiments[0].name
+def _macros(contents: Contents, main: Experiment) -> dict[str, str]:
+    provenance, first = contents.results.provenance, main.name
     figures = {
         p.name: rf"\studyfigure{{{p.name}}}{{{escape(p.caption)}}}" for p in contents.pictures
     }
@@ -94,12 +99,10 @@ def _macros(contents: Contents) -> dict[str, str]:
     }
 
 
-def _replication_macros(contents: Contents, roles: Roles) -> dict[str, str]:
-    study, main, labels = contents.results.study, contents.experiments[0], roles.labels
-    rounds = main.own(contents.results.rounds)
+def _replication_macros(contents: Contents, main: Experiment, roles: Roles) -> dict[str, str]:
+    study, labels, rounds = contents.results.study, roles.labels, main.final
     cell = rounds[
-        (rounds["round"] == rounds["round"].max())
-        & (rounds["dataset"] == labels[claims.MNIST])
+        (rounds["dataset"] == labels[claims.MNIST])
         & (rounds["distribution"] == labels[claims.IID])
         & (rounds["attack"] == labels["none"])
     ]

@@ -1,8 +1,8 @@
 """Tables about the study as a whole: its set-up, the paper's claims, and other people's numbers."""
 
+import json
 import math
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
@@ -10,11 +10,10 @@ import pandas as pd
 from fedstudy.analysis.results import CELL, Results
 from fedstudy.analysis.statistics import LEVEL
 from fedstudy.locations import REFERENCE
-from fedstudy.render.experiment import Experiment, caveats, experiments
+from fedstudy.render.experiment import Experiment, caveats
 from fedstudy.render.table import BLANK, Cell, Row, Table, cells, number, percent, spread
 from fedstudy.study.fields import Section
-from fedstudy.study.settings import TrainingSettings
-from fedstudy.study.training import DEFAULT_HOLDOUT
+from fedstudy.study.training import SGD_ONLY
 
 PUBLISHED = {
     "accuracy": "Acc. (%)",
@@ -27,50 +26,40 @@ PUBLISHED = {
 
 def setup_table(results: Results) -> Table:
     study = results.study
-    training = (
-        asdict(TrainingSettings())
-        | {"holdout": DEFAULT_HOLDOUT}
-        | study.training.model_dump(exclude_none=True)
+    training = study.training.model_dump(exclude_none=True)
+    if training.get("optimizer") != "sgd":
+        training = {key: value for key, value in training.items() if value or key not in SGD_ONLY}
+    general = study.model_dump(
+        include={"seeds", "participation", "delta", "network"}, exclude_none=True
     )
-    blocks = [
-        [cells("Seeds", "", _words(study.seeds))],
-        [
-            cells(
-                "Training",
-                "",
-                _words(
-                    {
-                        key: value
-                        for key, value in training.items()
-                        if value or key in ("lr", "holdout")
-                    }
-                ),
-            )
-        ],
-    ]
+    blocks = [[cells("Study", "", _words(general))], [cells("Training", "", _words(training))]]
     for axis in ("datasets", "distributions", "attacks", "strategies", "experiments"):
         rows: dict[str, Section] = getattr(study, axis)
         if axis != "attacks" or list(rows) != ["none"]:
-            shown = {
-                label: row.model_dump(exclude_none=True, exclude={"path"})
-                for label, row in rows.items()
-            }
             blocks.append(
-                [cells(axis.capitalize(), label, _words(row)) for label, row in shown.items()]
+                [cells(axis.capitalize(), label, _settings(row)) for label, row in rows.items()]
             )
     return Table("study.setup", "Set-up", ["", "Label", "Settings"], blocks, labels=3, repeated=1)
 
 
+def _settings(row: Section) -> str:
+    """Without what is empty, except among a plug-in's own arguments."""
+    given = row.model_dump(exclude_none=True, exclude={"path"})
+    return _words(
+        {key: v for key, v in given.items() if v not in ({}, [])} | (row.model_extra or {})
+    )
+
+
 def _words(value: Any) -> str:
     if isinstance(value, dict):
-        pairs = [
-            (key, f"({_words(v)})" if isinstance(v, dict) else _words(v))
-            for key, v in value.items()
-            if v not in ({}, [])
-        ]
-        return "; ".join(text if key == "kind" else f"{key} {text}" for key, text in pairs)
+        texts = {
+            key: f"({_words(v)})" if isinstance(v, dict) else _words(v) for key, v in value.items()
+        }
+        return "; ".join(text if key == "kind" else f"{key} {text}" for key, text in texts.items())
     if isinstance(value, list):
-        return ", ".join(map(_words, value))
+        return ", ".join(map(_words, value)) or "[]"
+    if isinstance(value, bool) or value is None:
+        return json.dumps(value)
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
@@ -108,7 +97,7 @@ def claims_table(results: Results, claims: pd.DataFrame) -> Table:
             "if all its comparisons are supported, and fails if one is contradicted after "
             "Bonferroni's correction. A failure is a difference under our assumptions, not an "
             "error of the paper's authors.",
-            f"Datasets: {', '.join(experiments(results)[0].axis('dataset'))}.",
+            f"Judged on: {claims['judged_on'].iloc[0]}.",
             *caveats(results, results.summary),
         ],
     )

@@ -76,6 +76,14 @@ def number(value: float, places: int, *, signed: bool = False) -> str:
     return format(value, form).replace("-", "−")
 
 
+def upper_bound(value: float) -> str:
+    """Three significant digits, rounded up, so that it stays a bound."""
+    if not 0 < value < math.inf:
+        return number(value, 0)
+    places = max(0, 2 - math.floor(math.log10(value)))
+    return number(math.ceil(value * 10**places) / 10**places, places)
+
+
 def percent(value: float, *, signed: bool = False) -> str:
     return number(100 * value, 2, signed=signed)
 

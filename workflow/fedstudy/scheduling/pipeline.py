@@ -21,6 +21,7 @@ from fedstudy.scheduling.progress import Progress
 from fedstudy.study.spec import digest
 
 STUDY_VARIABLE, PLAN_VARIABLE = "FEDSTUDY_STUDY", "FEDSTUDY_PLAN"
+CODE_VARIABLE = "FEDSTUDY_CODE"
 JOB_ENVIRONMENT = {
     "FLWR_TELEMETRY_ENABLED": "0",
     "FLWR_DISABLE_UPDATE_CHECK": "1",
@@ -74,6 +75,8 @@ class Pipeline:
         self.plan_text = self.plan.model_dump_json()
         self.plan_file = self.plan.cache.root / "plans" / f"{digest(self.plan_text)}.json"
         os.environ[PLAN_VARIABLE] = str(self.plan_file)
+        self.snapshot = self.plan.cache.root.absolute() / "code" / self.plan.snapshot
+        os.environ[CODE_VARIABLE] = str(self.snapshot)
         self._try_plugins()
 
     def _try_plugins(self) -> None:
@@ -87,20 +90,14 @@ class Pipeline:
             passed.touch()
 
     def _freeze(self) -> None:
-        write_snapshot(self.cache_root / "code" / self.plan.snapshot, self.files)
+        write_snapshot(self.snapshot, self.files)
         write(self.plan_file, self.plan_text.encode())
 
-    @property
-    def cache_root(self) -> Path:
-        return self.plan.cache.root.absolute()
-
     def _command(self, python: str) -> list[str]:
-        variables = JOB_ENVIRONMENT | {
-            "FEDSTUDY_CODE": str(self.cache_root / "code" / self.plan.snapshot)
-        }
+        variables = JOB_ENVIRONMENT | {CODE_VARIABLE: os.environ[CODE_VARIABLE]}
         # Not PYTHONPATH, on which a site's own torch may depend; -P keeps out the working folder.
         script = (
-            "import os, sys; sys.path.insert(0, os.environ['FEDSTUDY_CODE']); "
+            f"import os, sys; sys.path.insert(0, os.environ['{CODE_VARIABLE}']); "
             "from fedstudy.jobs import main; main()"
         )
         settings = [f"{name}={value}" for name, value in variables.items()]

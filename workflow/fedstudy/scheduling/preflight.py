@@ -3,6 +3,7 @@
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from inspect import signature
 from pathlib import Path
 
 import cloudpickle
@@ -43,6 +44,12 @@ def try_plugins(plan: Plan) -> None:
             strategy = build_strategy(spec)
             cloudpickle.dumps(strategy)  # as every checkpoint will
             client_class(spec)
+            own = set(signature(type(strategy)).parameters) if spec.strategy.plugin else set()
+            for key in own & set(entry.tuned) - set(spec.strategy.arguments):
+                raise UserError(
+                    f"'{key}' is both a training key and an argument of {spec.strategy.name}. To "
+                    f"tune the argument, also give '{key}' a value in the row"
+                )
             if isinstance(strategy, FedProx) and not spec.client:
                 raise UserError(
                     "FedProx only sends mu. Add 'client: file.py:ProximalClient', with "

@@ -55,6 +55,8 @@ class Code:
 
         @cache
         def read(name: str) -> bytes | None:
+            if name.startswith("fedstudy/"):  # a plug-in may build on a strategy of ours
+                return self.files.get(name)
             local = path.parent / name
             return local.read_bytes() if local.is_file() else None
 
@@ -64,6 +66,8 @@ class Code:
         for name in {
             n for file in sources for n in _parsed(file, sources[file])[1] if n in sources
         }:
+            if name.startswith("fedstudy/"):
+                continue
             meaning = _parsed(name, sources[name])[0]
             if self._imported.setdefault(name, meaning) != meaning:
                 raise UserError(f"two plug-ins import different files called {name}; rename one")

@@ -68,7 +68,8 @@ def expand(study: Study, sources: dict[str, Source], code: Code, versions: dict[
                 runs[spec.name] = spec
                 entries.append(Entry(**labels, seed=seed, tuned=tuned, run=spec.name))
     partitions = {spec.partition.key: spec.partition for spec in runs.values()}
-    by_key = {source.key: source for source in sources.values()}
+    # Rows of the same data share one download, from the address that any of them gives.
+    by_key = {one.key: one for one in sorted(sources.values(), key=lambda one: bool(one.url))}
     return Grid(sources=by_key, partitions=partitions, runs=runs, entries=entries)
 
 

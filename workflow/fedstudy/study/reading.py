@@ -1,5 +1,6 @@
 """Read a study file, and say where in it a mistake is."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,13 +22,10 @@ TEXT, MERGE, NULL = (f"tag:yaml.org,2002:{name}" for name in ("str", "merge", "n
 
 class StudyFile:
     def __init__(self, path: Path, overrides: Mapping[str, Any] | None = None) -> None:
-        self.path, self.overrides = path, dict(overrides or {})
+        self.path, self.overrides = path, _typed(dict(overrides or {}), ())
         self.lines: dict[Place, int] = {}
         with self.blamed():
             data = {"name": path.stem, **self._parse()}
-            for key in ("name", "data_dir", "results_dir"):  # Snakemake reads 2024 as a number
-                if key in self.overrides:
-                    self.overrides[key] = str(self.overrides[key])
             if self.overrides.get("published"):  # typed at a prompt, so relative to it
                 self.overrides["published"] = str(Path(self.overrides["published"]).absolute())
             try:
@@ -114,6 +112,21 @@ def _holds_text(place: Place) -> bool:
         case ("experiments", _, axis, *_):
             return axis in AXES[:-1]
     return False
+
+
+def _typed(value: Any, place: Place) -> Any:
+    """Overrides as a file would give them; Snakemake reads nested values as text."""
+    if isinstance(value, Mapping):
+        return {key: _typed(inner, (*place, key)) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_typed(inner, (*place, index)) for index, inner in enumerate(value)]
+    if _holds_text(place):
+        return str(value)
+    if isinstance(value, str) and re.fullmatch(
+        r"(?i)[-+]?[\d.]+(e[-+]?\d+)?|true|false|null", value
+    ):
+        return YAML(typ="safe", pure=True).load(value)
+    return value
 
 
 def _merged(base: Any, override: Any) -> Any:

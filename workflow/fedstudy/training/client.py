@@ -26,7 +26,7 @@ class Client:
     metrics: dict[str, float] = field(default_factory=dict)  # added to the reply's MetricRecord
 
     # True promises that `gradient` works on many clients stacked along a first axis, reads only
-    # `start` and `config`, and that `loss` is not overridden. Subclasses do not inherit it.
+    # `start` and `config` (less its round), and that `loss` is left alone. It is not inherited.
     stackable: ClassVar[bool] = True
 
     def loss(self, loss: Tensor, weights: Weights) -> Tensor:

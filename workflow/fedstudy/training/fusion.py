@@ -49,7 +49,7 @@ def _are_relu_and_pool(layers: list[nn.Module]) -> bool:
     """In either order, since the two commute."""
     return any(type(layer) is nn.ReLU for layer in layers) and any(
         type(layer) is nn.MaxPool2d
-        and {layer.kernel_size, layer.stride} <= {2, (2, 2)}
+        and all(size in (2, (2, 2), [2, 2]) for size in (layer.kernel_size, layer.stride))
         and (layer.padding, layer.dilation, layer.ceil_mode) == (0, 1, False)
         for layer in layers
     )

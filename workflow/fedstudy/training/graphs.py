@@ -14,6 +14,8 @@ def as_graph(step: Step, rehearse: Callable[[Step], list[Tensor]]) -> Step:
     expected = rehearse(step)
     try:
         replay = capture(step)
+    except torch.OutOfMemoryError:
+        raise
     except RuntimeError as error:
         warn(f"training without a CUDA graph, as capture failed: {error}", stacklevel=2)
         return step

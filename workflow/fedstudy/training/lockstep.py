@@ -1,5 +1,6 @@
 """Train many clients at once over stacked parameters, since a GPU is bound by launches."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,15 +14,13 @@ from torch.nn import functional
 
 from fedstudy.study.settings import TrainingSettings
 from fedstudy.training.batches import LABEL, Images
-from fedstudy.training.client import Client, Task, Trained, Weights
+from fedstudy.training.client import Task, Trained, Weights
 from fedstudy.training.graphs import as_graph
-from fedstudy.training.network import Network, copied
+from fedstudy.training.network import GPU_PIXELS, Network, copied
 from fedstudy.training.optimiser import Optimiser
 
 PADDING = -1  # the label of a draw that only fills up a short batch
-# These two bound the memory of a step. They are constants so that results never depend on load.
-MOST_PIXELS = 2048 * 3 * 32 * 32
-MOST_PARAMETERS = 50_000_000
+MOST_PARAMETERS = 50_000_000  # in a stack
 
 
 def stacked_scores(model: nn.Module, weights: Weights, images: Tensor) -> Tensor:
@@ -38,6 +37,8 @@ def can_stack_model(network: Network, images: Images) -> bool:
     try:
         scores = stacked_scores(network.model.train(), weights, probe)
         scores.sum().backward()
+    except torch.OutOfMemoryError:
+        raise
     except RuntimeError:
         return False
     return torch.allclose(scores[1, :3], network(probe[1, :3]), rtol=1e-3, atol=1e-4)
@@ -56,40 +57,43 @@ class Lockstep:
         self.stacks: dict[tuple[int, int], Stack] = {}
         self.warm_up = 0.0
         size = sum(weight.numel() for weight in network.parameters.values())
-        pixels = settings.batch_size * int(np.prod(images.shape))
-        self.most_clients = max(1, min(MOST_PIXELS // pixels, MOST_PARAMETERS // size))
+        self.most_clients = MOST_PARAMETERS // size
 
     def train(self, tasks: list[Task]) -> list[Trained]:
         """Clients of like length share a stack, so few steps are spent on finished ones."""
+        # A power of two where no batch is full, so that few shapes of stack ever arise.
+        longest = max(len(task.batches[0]) for task in tasks)
+        width = min(self.settings.batch_size, 1 << (longest - 1).bit_length())
+        room = max(1, min(self.most_clients, GPU_PIXELS // (width * math.prod(self.images.shape))))
         order = np.argsort([len(task.batches) for task in tasks], kind="stable")
         trained: dict[int, Trained] = {}
-        for group in np.array_split(order, -(-len(tasks) // self.most_clients)):
+        for group in np.array_split(order, math.ceil(len(tasks) / room)):
             members = [tasks[index] for index in group]
-            trained.update(zip(group, self._stack_for(members).train(members), strict=True))
+            trained.update(zip(group, self._stack_for(members, width).train(members), strict=True))
         return [trained[index] for index in range(len(tasks))]
 
-    def _stack_for(self, tasks: list[Task]) -> "Stack":
-        client, shape = tasks[0].client, (len(tasks), self.settings.batch_size)
-        if shape not in self.stacks or _settings_of(client) != _settings_of(
-            self.stacks[shape].client
-        ):
+    def _stack_for(self, tasks: list[Task], width: int) -> "Stack":
+        shape = len(tasks), width
+        if shape not in self.stacks or self.stacks[shape].client.config != _lasting_config(tasks):
             began = perf_counter()
-            self.stacks[shape] = Stack(self.network, self.images, tasks)
+            self.stacks[shape] = Stack(self.network, self.images, tasks, width)
             self.warm_up += perf_counter() - began
         return self.stacks[shape]
 
 
-def _settings_of(client: Client) -> tuple[type, dict[str, object]]:
-    """What a captured graph has built in."""
-    return type(client), {key: v for key, v in client.config.items() if key != "server-round"}
+def _lasting_config(tasks: list[Task]) -> dict[str, object]:
+    """What a captured graph may build in. A hook that asks for the round then fails loudly."""
+    return {key: value for key, value in tasks[0].client.config.items() if key != "server-round"}
 
 
 class Stack:
     """A fixed number of clients' tensors, which keep their addresses from round to round."""
 
-    def __init__(self, network: Network, images: Images, tasks: list[Task]) -> None:
-        self.model, self.images = network.model, images
-        self.client = replace(tasks[0].client, start=copied(tasks[0].client.start))
+    def __init__(self, network: Network, images: Images, tasks: list[Task], width: int) -> None:
+        self.model, self.images, self.width = network.model, images, width
+        self.client = replace(
+            tasks[0].client, start=copied(tasks[0].client.start), config=_lasting_config(tasks)
+        )
         self.weights = {
             name: start.new_empty(len(tasks), *start.shape).requires_grad_()
             for name, start in self.client.start.items()
@@ -129,7 +133,7 @@ class Stack:
     def _schedule(self, tasks: list[Task]) -> Tensor:
         """(step, client, example, column)"""
         steps = max(len(task.batches) for task in tasks)
-        schedule = np.zeros((steps, len(tasks), self.client.training.batch_size, 5), np.int64)
+        schedule = np.zeros((steps, len(tasks), self.width, 5), np.int64)
         schedule[..., LABEL] = PADDING
         for place, task in enumerate(tasks):
             for step, batch in enumerate(task.batches):

@@ -1,5 +1,6 @@
 """A model on its device, in the fastest form that is shown to compute the same function."""
 
+import math
 from collections.abc import Callable
 from copy import deepcopy
 
@@ -12,6 +13,8 @@ from fedstudy.errors import UserError
 from fedstudy.training.batches import Images
 from fedstudy.training.client import Weights
 
+GPU_PIXELS = 2048 * 3 * 32 * 32  # in one pass; a constant, so that results never depend on load
+CPU_CHUNK = 128  # images, which stay in its cache
 ModelFactory = Callable[[tuple[int, int, int], int], nn.Module]
 
 
@@ -51,9 +54,10 @@ class Network:
         self.has_batch_norm = any(isinstance(layer, batch_norm) for layer in model.modules())
 
     def _speed_up(self, probe: Tensor, fused: bool) -> None:
-        expected = self.model.eval()(probe)
-        faster = deepcopy(self.model)
+        with torch.no_grad():
+            expected = self.model.eval()(probe)
         try:
+            faster = deepcopy(self.model)
             faster.to(memory_format=torch.channels_last)
             if fused:
                 from fedstudy.training.fusion import fuse  # Numba, which a GPU can do without
@@ -61,10 +65,9 @@ class Network:
                 fuse(faster)
             scores = faster(probe.clone(memory_format=torch.channels_last))
             scores.sum().backward()  # compiles the kernels, outside any timed round
-        except (
-            RuntimeError,
-            AttributeError,
-        ):  # view() on channels-last; a look inside fused layers
+        except torch.OutOfMemoryError:  # results must not depend on how crowded a card is
+            raise
+        except Exception:  # such as view() on channels-last, or a look inside a fused layer
             return
         if torch.allclose(scores, expected, rtol=1e-3, atol=1e-4):
             self.model, self.layout = faster, torch.channels_last
@@ -87,7 +90,9 @@ class Network:
     ) -> tuple[float, np.ndarray]:
         """The mean loss over the examples, and the class predicted for each."""
         self.model.eval()
-        chunk = 2048 if images.device.type == "cuda" else 128  # a CPU's stays in its cache
+        chunk = (
+            max(1, GPU_PIXELS // math.prod(images.shape)) if images.stored.is_cuda else CPU_CHUNK
+        )
         chunks = torch.from_numpy(indices).to(images.device).split(chunk)
         scores = torch.cat([self(images.plain(part)) for part in chunks]).cpu()
         loss = functional.cross_entropy(scores.double(), torch.from_numpy(labels[indices]))
