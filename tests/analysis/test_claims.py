@@ -48,7 +48,7 @@ def as_claimed(labels, number):
         labels["strategy"],
         labels["experiment"] == "scale",
     )
-    luck = 3 * ((strategy, dataset, labels["seed"]) == ("FedProx", "FMNIST", 0))  # so ranks vary
+    luck = -2 * ((strategy, dataset, labels["seed"]) == ("FedProx", "FMNIST", 0))  # so ranks vary
     drop = 15 if (strategy, dataset) == ("FedAvgM", "MNIST") else 9 if dataset == "CIFAR-10" else 2
     accuracy = (
         WORLD[dataset].get(strategy, 25)
