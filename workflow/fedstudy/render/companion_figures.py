@@ -109,7 +109,7 @@ def _attacks(sheet: Sheet) -> Figure:
         marks = np.where(np.pad(diverged, ((0, 0), (0, 1))) > 0, "†", "")
         sns.heatmap(
             values, annot=np.char.mod("%.1f", values) + marks, fmt="", annot_kws={"fontsize": 7},
-            vmin=0, vmax=100, cmap="cividis", cbar=False, linewidths=0.5, ax=axes,
+            vmin=0, vmax=100, cmap="Blues", cbar=False, linewidths=0.5, ax=axes,
             xticklabels=[fill(label, 12) for label in [*attacks, "Worst case"]],
             yticklabels=[fill(label, 30) for label in strategies],
         )  # fmt: skip
