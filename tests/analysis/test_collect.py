@@ -51,7 +51,7 @@ def test_a_table_says_when_it_mixes_hardware(lab):
 @pytest.mark.parametrize(
     "text",
     [
-        "dataset,distribution,strategy,accuracy,loss\nD,IID,FedAvg,97.5,0.25\n",
+        "dataset,distribution,strategy,accuracy,loss,remarks\nD,IID,FedAvg,97.5,0.25,page 4\n",
         "\ufeffTable I;;\r\n\r\nDataset; Distribution ;Strategy;Accuracy;Loss\r\n"
         "d;iid;fedavg;97,5 %;0,25\r\n;;;;\r\n",
     ],

@@ -1,6 +1,7 @@
 """The values that a reader has typed in from a paper's tables."""
 
 import math
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,7 @@ def read_published(path: Path, study: Study) -> list[dict[str, Any]]:
     rows: dict[tuple[str, ...], dict[str, Any]] = {}
     for line, typed in read_sheet(path, ("dataset", "distribution", "strategy")):
         try:
-            if unknown := [
-                name for name in typed if name not in ("", "experiment", *AXIS_OF, *METRICS)
-            ]:
-                raise ValueError(f"unknown column '{unknown[0]}'. {suggest(unknown[0], METRICS)}")
+            _refuse_misspelt_metrics(list(typed))
             labels = {"experiment": _label(typed, "experiment", list(study.experiments))}
             for column, axis in AXIS_OF.items():
                 labels[column] = _label(typed, column, study.axis(labels["experiment"], axis))
@@ -35,6 +33,15 @@ def read_published(path: Path, study: Study) -> list[dict[str, Any]]:
     if not rows:
         raise UserError(f"{path} has no rows below its header")
     return list(rows.values())
+
+
+def _refuse_misspelt_metrics(columns: list[str]) -> None:
+    """Other columns, such as remarks, are ignored."""
+    for name in columns:
+        if name not in METRICS and (name.startswith("acc") or get_close_matches(name, METRICS)):
+            raise ValueError(f"unknown column '{name}'. {suggest(name, METRICS)}")
+    if not set(columns) & set(METRICS):
+        raise ValueError(f"add a column for one of {', '.join(METRICS)}")
 
 
 def _label(typed: dict[str, str], column: str, labels: list[str]) -> str:

@@ -81,6 +81,7 @@ class Study(Section):
     @field_validator("name")
     @classmethod
     def _folder_name(cls, name: str) -> str:
+        name = unicodedata.normalize("NFC", name)
         if name.lower() in ("cache", "reference"):
             raise ValueError(f"results/{name.lower()} is reserved; choose another name")
         if not re.fullmatch(r"\w[\w .+()-]{0,79}", name):
