@@ -19,6 +19,21 @@ from fedstudy.study import parts
 
 ROOT = Path(__file__).parents[1]
 MODELS = ROOT / "studies" / "plugins" / "models.py"
+# Plug-ins: one waits in round 3 while a file called "hold" exists, and one fails.
+SLOW = """
+import pathlib, time
+from flwr.serverapp.strategy import FedAdam
+
+class Slow(FedAdam):
+    def aggregate_train(self, server_round, replies):
+        while server_round == 3 and pathlib.Path("hold").exists():
+            time.sleep(0.05)
+        return super().aggregate_train(server_round, replies)
+
+class Broken(FedAdam):
+    def aggregate_train(self, server_round, replies):
+        raise ValueError("out of biscuits")
+"""
 
 
 def require(*programs):
@@ -159,13 +174,12 @@ def planned_runs(output):
 
 
 def copy_checkout(destination):
-    ignored = shutil.ignore_patterns(".*", "results", "data", "__pycache__", "tests", "dist")
-    shutil.copytree(
-        ROOT,
-        destination,
-        ignore=lambda at, names: ignored(at, names) if Path(at) == ROOT else ["__pycache__"],
-    )
-    return destination
+    def ignored(folder, names):
+        if Path(folder) == ROOT:
+            return [n for n in names if n.startswith(".") or n in ("data", "dist", "tests")]
+        return set(names) - {"reference"} if Path(folder) == ROOT / "results" else ["__pycache__"]
+
+    return shutil.copytree(ROOT, destination, ignore=ignored)
 
 
 def wait_for(condition, seconds=180):

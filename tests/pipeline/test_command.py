@@ -7,6 +7,7 @@ import sys
 import pytest
 from helpers import (
     ROOT,
+    SLOW,
     copy_checkout,
     finish,
     logs,
@@ -21,20 +22,6 @@ from helpers import (
 
 from fedstudy.analysis.results import read_csv
 
-SLOW = """
-import pathlib, time
-from flwr.serverapp.strategy import FedAdam
-
-class Slow(FedAdam):
-    def aggregate_train(self, server_round, replies):
-        while server_round == 3 and pathlib.Path("hold").exists():
-            time.sleep(0.05)
-        return super().aggregate_train(server_round, replies)
-
-class Broken(FedAdam):
-    def aggregate_train(self, server_round, replies):
-        raise ValueError("out of biscuits")
-"""
 ONLY_RUNS = ("--until", "collect")
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from helpers import (
     ROOT,
+    SLOW,
     finish,
     logs,
     numbers,
@@ -32,16 +33,6 @@ QUICKLY = [
     "--latency-wait",
     5,
 ]
-HOLDING = """
-import pathlib, time
-from flwr.serverapp.strategy import FedAvgM
-
-class Holding(FedAvgM):
-    def aggregate_train(self, server_round, replies):
-        while server_round == 3 and pathlib.Path("hold").exists():
-            time.sleep(0.05)
-        return super().aggregate_train(server_round, replies)
-"""
 
 
 @pytest.fixture(scope="module")
@@ -78,8 +69,8 @@ def results_of(folder):
 
 def test_a_cancelled_job_is_retried_resumes_and_equals_the_local_run(lab, cluster):
     folder = lab.folder
-    (folder / "holding.py").write_text(HOLDING)
-    strategies = {"S": {"kind": "holding.py:Holding", "server_momentum": 0.9}}
+    (folder / "slow.py").write_text(SLOW)
+    strategies = {"S": {"kind": "slow.py:Slow"}}
     expected = numbers(
         lab.run("local", strategies=strategies, experiments={"e": {"clients": 3, "rounds": 4}})
     )

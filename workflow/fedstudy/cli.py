@@ -51,23 +51,13 @@ def run(arguments: list[str]) -> None:
             return
         # Not --configfile: Snakemake's own loader would fail first, and without a line number.
         environment["FEDSTUDY_STUDY"] = study if Path(study).is_file() else str(_bundled(study))
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "snakemake",
-        *map(_with_profile_path, ["", *arguments], arguments),
-    ]
+    command = [sys.executable, "-P", "-m", "snakemake"]
+    command += map(_with_profile_path, ["", *arguments], arguments)
     command += ["--snakefile", str(ROOT / "Snakefile")]
     if not any(map(SETS_CORES.fullmatch, arguments)) and _leaves_cores_open(arguments):
         command += ["--cores", environment.get("SLURM_CPUS_PER_TASK", "all")]
     if not any(map(WANTS_DETAIL.fullmatch, arguments)):
-        command += [
-            "--quiet",
-            "rules",
-            "progress",
-            "host",
-        ]  # ten lines a job would bury the progress
+        command += ["--quiet", "rules", "progress", "host"]  # or they would bury our progress
     os.execve(sys.executable, command, environment)
 
 

@@ -84,9 +84,8 @@ def read_owners(root: Path, names: list[str]) -> np.ndarray | None:
         return None
     owner: dict[str, str] = {}
     for line, row in read_sheet(root / OWNERS, ("path", "client")):
-        name = "train/" + canonical(row["path"]).replace("\\", "/").removeprefix("./").removeprefix(
-            "train/"
-        )
+        typed = canonical(row["path"]).replace("\\", "/").removeprefix("./")
+        name = f"train/{typed.removeprefix('train/')}"
         if not row["client"] or owner.setdefault(name, row["client"]) != row["client"]:
             raise UserError(f"{root / OWNERS}, line {line}: {row['path']} needs exactly one client")
     train = [canonical(name) for name in names if name.startswith("train/")]

@@ -18,7 +18,7 @@ from fedstudy.render.findings import claims_with, findings
 from fedstudy.render.latex import escape
 from fedstudy.render.table import Table, counted, number, percent
 
-# In the replication report, these figures of the first experiment stand with the text.
+# In the replication report, these figures of the main experiment stand with the text.
 LEADING = ("partitions", "accuracy", "curves-accuracy", "curves-loss", "clipping")
 
 
@@ -38,15 +38,8 @@ def build_paper(contents: Contents) -> None:
             f"\\newcommand{{\\{key}}}{{{value}}}\n" for key, value in macros.items()
         )
         (build / "generated.tex").write_text(definitions, encoding="utf-8")
-        command = [
-            "latexmk",
-            "-norc",
-            "-pdf",
-            "-interaction=nonstopmode",
-            "-halt-on-error",
-            "-no-shell-escape",
-            document,
-        ]
+        command = ["latexmk", "-norc", "-pdf", "-interaction=nonstopmode", "-halt-on-error"]
+        command += ["-no-shell-escape", document]
         done = subprocess.run(
             command, cwd=build, capture_output=True, text=True, errors="replace", check=False
         )
@@ -124,13 +117,10 @@ def _replication_macros(contents: Contents, main: Experiment, roles: Roles) -> d
         },
     }
     corrected = [label for label in means.index if study.strategies[label].kind == "dp-adaptive"]
-    for prefix, label in zip(
-        ("Flower", "Corrected"), [labels[claims.DP], *corrected], strict=False
-    ):
-        words[f"{prefix}Label"], words[f"{prefix}Accuracy"] = (
-            label,
-            percent(means.loc[label, "accuracy"]),
-        )
+    rows = zip(("Flower", "Corrected"), [labels[claims.DP], *corrected], strict=False)
+    for prefix, label in rows:
+        words[f"{prefix}Label"] = label
+        words[f"{prefix}Accuracy"] = percent(means.loc[label, "accuracy"])
         words[f"{prefix}Clip"] = number(means.loc[label, "clip_norm"], 3)
         words[f"{prefix}Norm"] = number(means.loc[label, "update_norm"], 3)
     return {key: escape(text) for key, text in words.items()}

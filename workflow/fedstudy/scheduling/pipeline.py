@@ -1,6 +1,7 @@
 """One invocation of the workflow, as the Snakefile and its rules see it."""
 
 import atexit
+import math
 import os
 import shlex
 import shutil
@@ -48,6 +49,7 @@ class Pipeline:
     def __init__(self, workflow: Any) -> None:
         methods = {method.name for method in workflow.deployment_settings.deployment_method}
         self.python = "python" if "CONDA" in methods else sys.executable
+        self.progress: Progress | None = None
         if workflow.is_main_process:
             _stop_on_user_error(lambda: self._plan(workflow.config_settings))
         else:  # a cluster job, which must not see later edits to the study
@@ -58,9 +60,8 @@ class Pipeline:
         self.stamp = self.cache.root / "stamps" / self.name / self.plan_file.stem
         self.has_latex = shutil.which("latexmk") is not None
         if workflow.is_main_process and not workflow.output_settings.dryrun:
-            atexit.register(
-                self._report_results
-            )  # Snakemake calls no hook when nothing is to be done
+            # Snakemake calls no hook when nothing is to be done.
+            atexit.register(self._report_results)
         self.lengths = defaultdict(list)
         for spec in self.grid.runs.values():
             self.lengths[spec.key].append(spec.rounds)
@@ -125,8 +126,8 @@ class Pipeline:
 
     def memory_mb(self, run: str, attempt: int) -> int:
         spec = self.grid.runs[run]
-        channels, height, width = self.grid.sources[spec.partition.dataset].shape
-        data = self.grid.sources[spec.partition.dataset].examples * channels * height * width
+        source = self.grid.sources[spec.partition.dataset]
+        data = source.examples * math.prod(source.shape)
         return (4000 + 2 * data // 2**20 + 3 * spec.sampled) * attempt
 
     def minutes(self, run: str, attempt: int) -> int:
@@ -154,14 +155,15 @@ class Pipeline:
         self.progress.start()
 
     def report_failures(self) -> None:
+        assert self.progress is not None
         atexit.unregister(self._report_results)
         # At exit, so that it comes after Snakemake's own last words.
         atexit.register(print, self.progress.failures(), file=sys.stderr)
 
     def _report_results(self) -> None:
-        overview, page = self.folder / "overview.txt", self.folder / "report.html"
-        made = [self.stamp, overview, page]
-        if all(map(Path.exists, made)) and made == sorted(
-            made, key=lambda path: path.stat().st_mtime
-        ):
-            print(farewell(self.folder, has_latex=self.has_latex))
+        made = [self.stamp, self.folder / "overview.txt", self.folder / "report.html"]
+        times = [path.stat().st_mtime for path in made if path.exists()]
+        if len(times) == len(made) and times == sorted(times):
+            # Without jobs, standard output may be carrying Snakemake's --dag or --summary.
+            stream = sys.stdout if self.progress else sys.stderr
+            print(farewell(self.folder, has_latex=self.has_latex), file=stream)

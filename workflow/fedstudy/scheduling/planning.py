@@ -91,7 +91,7 @@ def _drawing_files() -> dict[str, bytes]:
         *(REFERENCE / name for name in ("provenance.json", "study.yaml", "summary.csv")),
     ]
     files = {
-        f"fedstudy/root/{p.relative_to(ROOT).as_posix()}": p.read_bytes()
+        f"fedstudy/bundled/{p.relative_to(ROOT).as_posix()}": p.read_bytes()
         for p in paths
         if p.is_file()
     }

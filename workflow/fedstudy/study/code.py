@@ -21,12 +21,12 @@ def library_versions() -> dict[str, str]:
 
 
 class Code:
-    def __init__(self, study_folder: Path, package: Path = PACKAGE) -> None:
+    def __init__(self, study_folder: Path) -> None:
         self.study_folder = study_folder
         self.files = {
-            f"fedstudy/{path.relative_to(package).as_posix()}": path.read_bytes()
-            for path in sorted(package.rglob("*.py"))
-            if path.relative_to(package).parts[0] != "root"
+            f"fedstudy/{path.relative_to(PACKAGE).as_posix()}": path.read_bytes()
+            for path in sorted(PACKAGE.rglob("*.py"))
+            if path.relative_to(PACKAGE).parts[0] != "bundled"
         }
         self._digests: dict[str, str] = {}
         self._imported: dict[str, str] = {}
@@ -63,11 +63,8 @@ class Code:
         sources = _closure(path.name, read)
         code = _digest(sources)
         self.files[f"plugins/{code}/{path.name}"] = sources[path.name]
-        for name in {
-            n for file in sources for n in _parsed(file, sources[file])[1] if n in sources
-        }:
-            if name.startswith("fedstudy/"):
-                continue
+        imported = {name for file, source in sources.items() for name in _parsed(file, source)[1]}
+        for name in imported & sources.keys() - self.files.keys():
             meaning = _parsed(name, sources[name])[0]
             if self._imported.setdefault(name, meaning) != meaning:
                 raise UserError(f"two plug-ins import different files called {name}; rename one")

@@ -73,6 +73,7 @@ class Source(Spec):
 
 
 OneOrMore = Annotated[list[T], BeforeValidator(lambda v: v if isinstance(v, list) else [v])]
+Side = Annotated[Count, Field(le=4096)]
 
 
 class DatasetKind(Kind):
@@ -114,13 +115,9 @@ class DatasetKind(Kind):
             channels, size, _ = MODELS[model or "cifar-cnn"]
             fixes.append(f"set 'size: {size}' and 'channels: {channels}'")
         fixes.append("give your own model as file.py:function")
-        problem = (
-            f"{model} takes {_words(MODELS[model])}, but" if model else "no built-in model fits, as"
-        )
-        message = f"{problem} the images are {_words(shape)}. Either {', or '.join(fixes)}"
-        raise StudyMistakeError(
-            ("model",), message if len(fixes) > 1 else message.replace("Either give", "Give")
-        )
+        problem = f"{model} takes {_words(MODELS[model])}, but" if model else "none fits, since"
+        message = f"{problem} the images are {_words(shape)}. To fix it, {', or '.join(fixes)}"
+        raise StudyMistakeError(("model",), message)
 
 
 def _words(shape: Shape) -> str:
@@ -137,10 +134,7 @@ class Local(DatasetKind):
 
 
 class Folder(Local):
-    size: (
-        Annotated[OneOrMore[Annotated[Count, Field(le=4096)]], Field(min_length=1, max_length=2)]
-        | None
-    ) = None
+    size: Annotated[OneOrMore[Side], Field(min_length=1, max_length=2)] | None = None
     channels: Whole | None = None
 
     @field_validator("channels")

@@ -100,8 +100,7 @@ def backward_kernel(
                     for n in range(found):
                         at = corner + int(patches[n])
                         patch = load(dx, at, line, size, span)
-                        store(
-                            dx, at, line, multiply_add(full_like(patch, slopes[n]), kernel, patch)
-                        )
+                        patch = multiply_add(full_like(patch, slopes[n]), kernel, patch)
+                        store(dx, at, line, patch)
 
     return backward

@@ -67,7 +67,8 @@ class Network:
             scores.sum().backward()  # compiles the kernels, outside any timed round
         except torch.OutOfMemoryError:  # results must not depend on how crowded a card is
             raise
-        except Exception:  # such as view() on channels-last, or a look inside a fused layer
+        except Exception as error:  # view() on channels-last, or a look inside a fused layer
+            print(f"the model keeps its plain layers and layout: {error!r:.200}", flush=True)
             return
         if torch.allclose(scores, expected, rtol=1e-3, atol=1e-4):
             self.model, self.layout = faster, torch.channels_last
