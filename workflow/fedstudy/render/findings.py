@@ -56,9 +56,9 @@ def _headline(experiment: Experiment) -> str:
         verdicts.get(name, 0) for name in ("better", "worse", "unresolved")
     )
     if not better + worse + unresolved:
-        return f"{experiment.title}."
+        return f"Experiment {experiment.title}."
     return (
-        f"{experiment.title}. Compared with {baseline} over "
+        f"Experiment {experiment.title}. Compared with {baseline} over "
         f"{counted(len(experiment.seeds), 'seed')}: {better} better, {worse} worse, {unresolved} "
         "unresolved."
     )

@@ -64,15 +64,18 @@ def _inputs(tables: list[Table]) -> str:
     return "\n".join(rf"\input{{tables/{table.name}.tex}}" for table in tables)
 
 
+def _bullets(lines: list[str]) -> str:
+    items = "".join(rf"\item {escape(line)}" for line in lines)
+    return rf"\begin{{itemize}}{items}\end{{itemize}}" if lines else ""
+
+
 def _macros(contents: Contents, main: Experiment) -> dict[str, str]:
     provenance, first = contents.results.provenance, main.name
     figures = {
         p.name: rf"\studyfigure{{{p.name}}}{{{escape(p.caption)}}}" for p in contents.pictures
     }
     leading = [figures.pop(name) for kind in LEADING if (name := f"{kind}-{first}") in figures]
-    paragraphs = [
-        escape(" ".join([headline, *details])) for headline, details in findings(contents)
-    ]
+    paragraphs = [escape(headline) + _bullets(details) for headline, details in findings(contents)]
     words = {
         "StudyName": contents.results.study.name,
         "Runs": counted(provenance["runs"], "run"),
