@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from fedstudy.analysis.verdicts import FAILS, HOLDS, INCONCLUSIVE
 from fedstudy.render.companion_tables import WEAK_EPSILON
 from fedstudy.render.contents import Contents
 from fedstudy.render.experiment import Experiment
@@ -13,23 +12,13 @@ from fedstudy.render.table import counted, percent, upper_bound
 MOST_SETTINGS = 8
 
 
-def claims_with(contents: Contents, verdict: str) -> str:
-    assert contents.claims is not None
-    whole = contents.claims[
-        (contents.claims["part"] == "") & (contents.claims["verdict"] == verdict)
-    ]
-    return ", ".join(map(str, whole["claim"])) or "none"
-
-
 def findings(contents: Contents) -> Iterator[tuple[str, list[str]]]:
     """Headline sentences, each with its details."""
     summary, study = contents.results.summary, contents.results.study
     if contents.claims is not None:
-        verdicts = [
-            f"{verdict.capitalize()}: {claims_with(contents, verdict)}."
-            for verdict in (HOLDS, FAILS, INCONCLUSIVE)
-        ]
-        yield "The paper's claims, by number, under our assumed settings:", verdicts
+        whole = contents.claims[contents.claims["part"] == ""].itertuples()
+        verdicts = [f"Claim {row.claim} ({row.verdict}): {row.statement}." for row in whole]
+        yield "The paper's claims, under our assumed settings:", verdicts
     for experiment in contents.experiments:
         yield _headline(experiment), list(_leaders(experiment))
     if diverged := summary["diverged"].sum():

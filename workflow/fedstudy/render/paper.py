@@ -14,7 +14,7 @@ from fedstudy.files import write
 from fedstudy.locations import ROOT
 from fedstudy.render.contents import Contents
 from fedstudy.render.experiment import Experiment
-from fedstudy.render.findings import claims_with, findings
+from fedstudy.render.findings import findings
 from fedstudy.render.latex import escape
 from fedstudy.render.table import Table, counted, number, percent
 
@@ -62,6 +62,14 @@ def build_paper(contents: Contents) -> None:
 
 def _inputs(tables: list[Table]) -> str:
     return "\n".join(rf"\input{{tables/{table.name}.tex}}" for table in tables)
+
+
+def _claims_with(contents: Contents, verdict: str) -> str:
+    assert contents.claims is not None
+    whole = contents.claims[
+        (contents.claims["part"] == "") & (contents.claims["verdict"] == verdict)
+    ]
+    return ", ".join(map(str, whole["claim"])) or "none"
 
 
 def _bullets(lines: list[str]) -> str:
@@ -115,7 +123,7 @@ def _replication_macros(contents: Contents, main: Experiment, roles: Roles) -> d
         "Baseline": labels[claims.AVG],
         "BaselineAccuracy": percent(means.loc[labels[claims.AVG], "accuracy"]),
         **{
-            f"Claims{verdict.capitalize()}": claims_with(contents, verdict)
+            f"Claims{verdict.capitalize()}": _claims_with(contents, verdict)
             for verdict in (HOLDS, FAILS, INCONCLUSIVE)
         },
     }
