@@ -2,7 +2,7 @@ import os
 import sys
 
 # A cluster job takes the package from its snapshot, whatever has been edited since.
-snapshot = None if workflow.is_main_process else os.environ["FEDSTUDY_CODE"]
+snapshot = None if workflow.is_main_process else os.getenv("FEDSTUDY_CODE")
 sys.path.insert(0, snapshot or os.path.join(workflow.basedir, "workflow"))
 
 from fedstudy.scheduling.pipeline import Pipeline
