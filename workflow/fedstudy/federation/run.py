@@ -66,6 +66,7 @@ def _begin(
 
 def _finish(simulation: Simulation, record: dict[str, Any], path: Path, began: float) -> None:
     rows, last = record["rounds"], simulation.spec.rounds
+    gc.collect()  # what compiling left behind
     gc.freeze()  # spares each collection the libraries' many objects
 
     def save() -> None:

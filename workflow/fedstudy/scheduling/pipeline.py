@@ -31,7 +31,7 @@ JOB_ENVIRONMENT = {
     "PYTHONUTF8": "1",
     # glibc would otherwise hand each step's buffers back to the kernel, and fault them in again.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
-    "MALLOC_TRIM_THRESHOLD_": str(2**26),
+    "MALLOC_TRIM_THRESHOLD_": str(2**25),
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages, where the system allows them
 }
 
