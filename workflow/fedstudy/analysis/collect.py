@@ -59,11 +59,8 @@ def collect_study(
     if published:
         write_csv(folder / "published.csv", pd.DataFrame(published))
     chosen = [entry for entry, keep in zip(grid.entries, candidates["chosen"], strict=True) if keep]
-    rows = [
-        entry.model_dump(include=set(RUN)) | row
-        for entry in chosen
-        for row in records[entry.run]["rounds"]
-    ]
+    labelled = [(entry.model_dump(include=set(RUN)), records[entry.run]) for entry in chosen]
+    rows = [labels | row for labels, record in labelled for row in record["rounds"]]
     rounds = pd.DataFrame(rows, columns=ROUND_COLUMNS).astype(dict.fromkeys(COUNTS, "Int64"))
     write_csv(
         folder / "rounds.csv",

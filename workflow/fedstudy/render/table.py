@@ -52,7 +52,6 @@ class Table:
         return [
             replace(
                 self,
-                name=self.name + (f"-{start}" if start > self.labels else ""),
                 columns=self.columns[: self.labels] + self.columns[start : start + most],
                 blocks=[
                     [row[: self.labels] + row[start : start + most] for row in block]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import Field, field_validator
 
 from fedstudy.errors import suggest
 from fedstudy.study.fields import (
@@ -12,10 +12,10 @@ from fedstudy.study.fields import (
     Count,
     Kind,
     Number,
+    OneOrMore,
     Positive,
     Share,
     StudyMistakeError,
-    T,
     Whole,
 )
 from fedstudy.study.settings import InputSettings
@@ -72,7 +72,6 @@ class Source(Spec):
         return digest([self.content, self.decoder, self.shape])
 
 
-OneOrMore = Annotated[list[T], BeforeValidator(lambda v: v if isinstance(v, list) else [v])]
 Side = Annotated[Count, Field(le=4096)]
 
 

@@ -60,11 +60,10 @@ Share = Annotated[Number, Field(gt=0, le=1)]
 Count = Annotated[Whole, Field(ge=1)]
 Label = Annotated[str, AfterValidator(_label)]
 Plugin = Annotated[str, AfterValidator(_plugin)]
-Distinct = Annotated[
-    list[T],
-    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
-    AfterValidator(_distinct),
+OneOrMore = Annotated[
+    list[T], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 ]
+Distinct = Annotated[OneOrMore[T], AfterValidator(_distinct)]
 
 
 class Section(BaseModel):
