@@ -23,7 +23,7 @@ from fedstudy.study.spec import Spec, digest
 from fedstudy.study.training import Training
 
 Shape = tuple[int, int, int]  # channels, height, width
-MODELS: dict[str, Shape] = {"mnist-cnn": (1, 28, 28), "cifar-cnn": (3, 32, 32)}
+MODELS: dict[str, Shape] = {"mnist-cnn": (1, 28, 28), "cifar-cnn": (3, 32, 32), "lenet": (1, 28, 28)}
 SAMPLE = "fashion-mnist-sample"
 
 

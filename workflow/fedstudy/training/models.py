@@ -1,4 +1,4 @@
-"""The paper's two CNNs. Like any model, each is a function of (image_shape, num_classes)."""
+"""The built-in CNNs. Like any model, each is a function of (image_shape, num_classes)."""
 
 from torch import nn
 
@@ -22,6 +22,20 @@ def cifar_cnn(image_shape: tuple[int, int, int], num_classes: int) -> nn.Module:
         *_block(6, 16),
         nn.Flatten(),
         nn.Linear(400, 120),
+        nn.ReLU(),
+        nn.Linear(120, 84),
+        nn.ReLU(),
+        nn.Linear(84, num_classes),
+    )
+
+
+def lenet(image_shape: tuple[int, int, int], num_classes: int) -> nn.Module:
+    """The architecture of Flower's step-by-step tutorial."""
+    return nn.Sequential(
+        *_block(1, 6),
+        *_block(6, 16),
+        nn.Flatten(),
+        nn.Linear(256, 120),
         nn.ReLU(),
         nn.Linear(120, 84),
         nn.ReLU(),
