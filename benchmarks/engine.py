@@ -17,7 +17,7 @@ from fedstudy.data.partitions import make_partition
 from fedstudy.data.sources import decode
 from fedstudy.federation import simulation
 from fedstudy.federation.messages import flatten, from_record, to_record
-from fedstudy.scheduling.planning import make_plan
+from fedstudy.planning.planner import make_plan
 
 CLIENTS, ROUNDS, TOLERANCE = 5, 3, 1e-3
 ROWS = {

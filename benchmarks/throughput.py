@@ -18,10 +18,10 @@ from time import perf_counter, sleep
 import psutil
 from cases import CASES, PLUGINS, Case
 
-from fedstudy import jobs
+from fedstudy.planning.plan import Plan
+from fedstudy.planning.planner import make_plan, write_snapshot
+from fedstudy.running import jobs
 from fedstudy.scheduling.pipeline import JOB_ENVIRONMENT
-from fedstudy.scheduling.plan import Plan
-from fedstudy.scheduling.planning import make_plan, write_snapshot
 
 HERE, CORES = Path(__file__).parent, len(os.sched_getaffinity(0))
 PEERS = {"A": "stock_flower.py", "B": "plain.py", "C": "pfl_research.py"}
@@ -120,7 +120,7 @@ def compare(name: str, options: argparse.Namespace, folder: Path) -> None:
         sys.executable,
         "-P",
         "-c",
-        "from fedstudy.jobs import main; main()",
+        "from fedstudy.running.jobs import main; main()",
         folder / "plan.json",
     ]
     ours = on_every_core(

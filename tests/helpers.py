@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fedstudy import jobs
-from fedstudy.scheduling.planning import make_plan, write_snapshot
-from fedstudy.study import parts
+from fedstudy.core import loading as parts
+from fedstudy.planning.planner import make_plan, write_snapshot
+from fedstudy.running import jobs
 
 ROOT = Path(__file__).parents[1]
 MODELS = ROOT / "studies" / "plugins" / "models.py"

@@ -4,7 +4,7 @@ import pytest
 from helpers import ROOT
 
 from fedstudy.study.attacks import ATTACKS
-from fedstudy.study.datasets import DATASETS
+from fedstudy.study.dataset_kinds import DATASETS
 from fedstudy.study.distributions import DISTRIBUTIONS
 from fedstudy.study.schema import Experiment, Study
 from fedstudy.study.strategies import STRATEGIES

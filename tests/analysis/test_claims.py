@@ -4,7 +4,7 @@ from helpers import ROOT
 from madeup import made_up
 from ruamel.yaml import YAML
 
-from fedstudy.analysis.verdicts import Part
+from fedstudy.replication.verdicts import Part
 
 PAPER = YAML(typ="safe").load(ROOT / "config.yaml") | {
     "experiments": {

@@ -4,11 +4,11 @@ import shutil
 import pandas as pd
 import pytest
 
-from fedstudy import jobs
 from fedstudy.analysis.results import CELL, Results
 from fedstudy.analysis.tuning import choose
-from fedstudy.errors import UserError
+from fedstudy.core.errors import UserError
 from fedstudy.render import study_tables
+from fedstudy.running import jobs
 
 
 def test_tuning_picks_by_mean_holdout_and_never_by_test_accuracy():

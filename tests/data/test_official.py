@@ -13,9 +13,9 @@ import pytest
 from helpers import images
 from torchvision import datasets
 
-from fedstudy.data import official
-from fedstudy.errors import UserError
-from fedstudy.study.datasets import OFFICIAL, Source
+from fedstudy.core.errors import UserError
+from fedstudy.data.readers import official
+from fedstudy.study.dataset_kinds import OFFICIAL, Source
 
 DIGITS, LABELS = images(9)
 
@@ -84,7 +84,7 @@ def test_a_failed_download_leaves_nothing_and_says_what_to_put_where(mnist, tmp_
     assert not list(tmp_path.iterdir())
     mnist.fault = None
     assert (
-        official.read(source("mnist", tmp_path, mnist.url)).train_images[..., 0] == DIGITS
+        official.read(source("mnist", tmp_path, mnist.url)).train_inputs[..., 0] == DIGITS
     ).all()
     mnist.fault = fault  # the files are there now
     assert (official.read(source("mnist", tmp_path, mnist.url)).test_labels == LABELS).all()
@@ -138,7 +138,7 @@ def test_a_small_archive_in_cifars_format(server, tmp_path, monkeypatch, kind, k
         )
     dataset = official.read(source(kind, tmp_path, f"{server.url}/{reader.filename}"))
     np.testing.assert_array_equal(
-        dataset.train_images, np.tile(pictures, (len(reader.train_list), 1, 1, 1))
+        dataset.train_inputs, np.tile(pictures, (len(reader.train_list), 1, 1, 1))
     )
     assert (dataset.test_labels.tolist(), dataset.classes) == (
         labels.tolist(),

@@ -6,9 +6,9 @@ import pytest
 from helpers import MODELS, images, write_folder, write_npz
 from PIL import Image
 
-from fedstudy.data import npz
+from fedstudy.core.errors import UserError
+from fedstudy.data.readers import npz
 from fedstudy.data.sources import decode
-from fedstudy.errors import UserError
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def test_a_folder_gives_its_pixels_and_ignores_litter(lab, root):
     pixels, labels = images(30)
     dataset = decode(clean)
     np.testing.assert_array_equal(
-        dataset.train_images[..., 0], pixels[np.argsort(labels, kind="stable")]
+        dataset.train_inputs[..., 0], pixels[np.argsort(labels, kind="stable")]
     )
     assert dataset.classes == ["c0", "c1", "c2"]
 
@@ -52,7 +52,7 @@ def test_mixed_sizes_modes_and_extensions(lab, root):
     Image.new("I;16", (9, 9), 100 * 256).save(root / "test/c2/x3.tif")
     with pytest.raises(UserError, match=r"differ in size.*Add 'size"):
         source(lab)
-    pixels = decode(source(lab, size=[8, 6])).test_images
+    pixels = decode(source(lab, size=[8, 6])).test_inputs
     assert pixels.shape[1:] == (8, 6, 3)
     assert pixels[-3:, 0, 0].tolist() == [[10, 20, 30], [255] * 3, [100] * 3]
 
@@ -99,7 +99,7 @@ def test_arrays_in_the_usual_layouts_and_types(tmp_path):
     ]:
         np.savez(tmp_path / "a.npz", x_train=x, y_train=y, x_test=x, y_test=y)
         dataset = npz.read(tmp_path / "a.npz")
-        np.testing.assert_array_equal(dataset.train_images, pixels)
+        np.testing.assert_array_equal(dataset.train_inputs, pixels)
         np.testing.assert_array_equal(dataset.test_labels, labels)
 
 

@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fedstudy.core.errors import UserError
+from fedstudy.core.specs import Part, PartitionSpec
 from fedstudy.data.partitions import make_partition
 from fedstudy.data.store import Dataset
-from fedstudy.errors import UserError
 from fedstudy.study.distributions import DISTRIBUTIONS
-from fedstudy.study.spec import Part, PartitionSpec
 
 
 def partition(kind, clients, seed=0, holdout=0.2, each=100, **keys):

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from helpers import MODELS, numbers
 
-from fedstudy import jobs
-from fedstudy.errors import UserError
+from fedstudy.core.errors import UserError
 from fedstudy.federation import wire
+from fedstudy.running import jobs
 
 SOURCE = """
 from flwr.serverapp.strategy import FedAdam, FedAvg, FedProx, QFedAvg

@@ -9,11 +9,10 @@ import pytest
 import torch
 from helpers import MODELS, ROOT, numbers, write_npz
 
-from fedstudy import jobs
+from fedstudy.core.errors import UserError
 from fedstudy.data.store import Dataset, Partition
-from fedstudy.errors import UserError
-from fedstudy.federation import checkpoints, run
 from fedstudy.federation.simulation import Simulation
+from fedstudy.running import checkpoints, jobs, run
 from fedstudy.study.strategies import STRATEGIES
 
 SGD = {"optimizer": "sgd", "lr": 0.02, "batch_size": 16}
@@ -213,7 +212,7 @@ def test_two_sided_methods_match_their_papers(lab, kind, momentum):
             float
         )
 
-    x = np.column_stack([simulation.dataset.train_images.reshape(-1, 9) / 255, np.ones(210)])
+    x = np.column_stack([simulation.dataset.train_inputs.reshape(-1, 9) / 255, np.ones(210)])
     y, members = simulation.dataset.train_labels, simulation.clients.examples
     w, c, own_c = current(), 0, np.zeros((3, 3, 10))
     for number in range(1, 5):
@@ -238,8 +237,8 @@ def test_two_sided_methods_match_their_papers(lab, kind, momentum):
 
 
 def test_fednova_counts_each_gradients_total_weight():
+    from fedstudy.core.settings import TrainingSettings
     from fedstudy.strategies.fednova import NovaClient
-    from fedstudy.study.settings import TrainingSettings
 
     client = NovaClient(0, {}, {}, TrainingSettings("sgd", momentum=0.5), steps=3)
     client.update({})

@@ -10,7 +10,7 @@ from madeup import made_up
 from ruamel.yaml import YAML
 
 from fedstudy.analysis.results import Results
-from fedstudy.errors import UserError
+from fedstudy.core.errors import UserError
 from fedstudy.render import stages
 from fedstudy.render.contents import Contents
 

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, stats
 
+from fedstudy.core.loading import load_part
+from fedstudy.core.specs import Part
 from fedstudy.federation.messages import flatten, from_record, to_record, unflatten
 from fedstudy.federation.server import Setting
 from fedstudy.federation.wire import Roster, act_as_server
-from fedstudy.study.parts import load_part
-from fedstudy.study.spec import Part
 from fedstudy.study.strategies import STRATEGIES
 
 N = 11

@@ -1,7 +1,7 @@
 import pytest
 
-from fedstudy.errors import UserError
-from fedstudy.study.code import Code
+from fedstudy.core.errors import UserError
+from fedstudy.planning.code import Code
 
 
 def test_a_plugins_digest_follows_what_it_imports_and_nothing_else(tmp_path):

@@ -3,9 +3,9 @@ import re
 import pytest
 from helpers import ROOT, write_npz
 
-from fedstudy.errors import UserError
-from fedstudy.locations import bundled_studies
-from fedstudy.scheduling.planning import make_plan
+from fedstudy.core.errors import UserError
+from fedstudy.core.locations import bundled_studies
+from fedstudy.planning.planner import make_plan
 
 BASE = "datasets:\n  D: {kind: npz, path: d.npz}\n"
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 from helpers import ROOT
 
-from fedstudy.errors import UserError
-from fedstudy.training.devices import claim_card, claim_device
+from fedstudy.core.errors import UserError
+from fedstudy.running.devices import claim_card, claim_device
 
 
 def test_cuda_without_a_gpu_is_an_error(tmp_path, monkeypatch):
@@ -18,7 +18,7 @@ def test_cuda_without_a_gpu_is_an_error(tmp_path, monkeypatch):
 def test_a_gpu_is_set_to_repeatable_float32(tmp_path):
     script = f"""
 import pathlib, torch
-from fedstudy.training.devices import claim_device
+from fedstudy.running.devices import claim_device
 torch.cuda.is_available, torch.cuda.device_count = lambda: True, lambda: 2
 torch.cuda.set_device = lambda card: None
 with claim_device("auto", pathlib.Path("{tmp_path}")) as device:
@@ -52,7 +52,7 @@ def test_the_gpu_script_passes_on_whatever_device_there_is():
 
 def test_training_needs_only_torch_and_numpy_and_planning_no_torch():
     for module, unwanted in [
-        ("training.trainer, fedstudy.training.devices", {"flwr", "snakemake", "pydantic", "numba"}),
+        ("training.trainer, fedstudy.running.devices", {"flwr", "snakemake", "pydantic", "numba"}),
         ("scheduling.pipeline", {"torch", "flwr", "pandas"}),
     ]:
         script = f"import sys, fedstudy.{module}; print(*sys.modules)"

@@ -10,10 +10,11 @@ from torch import nn
 from torch.nn import functional
 from torchvision.transforms import functional as transforms
 
-from fedstudy.study.settings import InputSettings, TrainingSettings
-from fedstudy.training import fusion, graphs, lockstep
+from fedstudy.core.settings import InputSettings, TrainingSettings
 from fedstudy.training.batches import Images, draw_epochs, split_batches
 from fedstudy.training.client import Client, Task
+from fedstudy.training.engines import graphs, lockstep
+from fedstudy.training.engines.fused import fusion
 from fedstudy.training.models import cifar_cnn, mnist_cnn
 from fedstudy.training.network import Network, build_model, copied
 from fedstudy.training.proximal import ProximalClient

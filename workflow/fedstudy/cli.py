@@ -11,8 +11,8 @@ import re
 import sys
 from pathlib import Path
 
-from fedstudy.errors import UserError, suggest
-from fedstudy.locations import ROOT, bundled_studies
+from fedstudy.core.errors import UserError, suggest
+from fedstudy.core.locations import ROOT, bundled_studies
 
 SETS_CORES = re.compile(r"-[cj](\d*|all)|--(cores|jobs)(=.*)?")
 # A cluster's refusals are shown only in Snakemake's full output.

@@ -1,4 +1,4 @@
-from fedstudy.analysis.roles import find_roles
+from fedstudy.replication.roles import find_roles
 
 
 rule stamp:

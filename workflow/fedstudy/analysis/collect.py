@@ -13,14 +13,15 @@ from ruamel.yaml import YAML
 
 from fedstudy.analysis.results import CELL, FORMAT, RUN, write_csv
 from fedstudy.analysis.tuning import choose
+from fedstudy.core.errors import UserError
+from fedstudy.core.files import write
+from fedstudy.core.settings import TrainingSettings
+from fedstudy.core.specs import digest
 from fedstudy.data.store import Partition
-from fedstudy.errors import UserError
-from fedstudy.files import write
-from fedstudy.study.datasets import Shape, Source
-from fedstudy.study.plan import Entry, Grid
+from fedstudy.planning.expansion import Entry, Grid
+from fedstudy.study.dataset_kinds import Source
+from fedstudy.study.datasets import Shape
 from fedstudy.study.schema import PLACES, Study
-from fedstudy.study.settings import TrainingSettings
-from fedstudy.study.spec import digest
 from fedstudy.study.training import DEFAULT_HOLDOUT
 
 ROUND_COLUMNS = [

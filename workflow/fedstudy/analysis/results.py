@@ -10,8 +10,8 @@ import pandas as pd
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from fedstudy.errors import UserError
-from fedstudy.files import write
+from fedstudy.core.errors import UserError
+from fedstudy.core.files import write
 from fedstudy.study.schema import LABELS, Study
 
 FORMAT = 1

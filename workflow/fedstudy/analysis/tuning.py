@@ -3,7 +3,7 @@
 import pandas as pd
 
 from fedstudy.analysis.results import CELL
-from fedstudy.errors import UserError
+from fedstudy.core.errors import UserError
 
 
 def choose(candidates: pd.DataFrame) -> pd.Series:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from fedstudy.core.errors import UserError
+from fedstudy.core.loading import load_part
+from fedstudy.core.randomness import stream
+from fedstudy.core.specs import PartitionSpec
 from fedstudy.data.store import Dataset, Partition
-from fedstudy.errors import UserError
-from fedstudy.randomness import stream
-from fedstudy.study.parts import load_part
-from fedstudy.study.spec import PartitionSpec
 
 DRAWS = 1000
 Generator = np.random.Generator

@@ -7,14 +7,15 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from fedstudy.data import folder, npz
+from fedstudy.core.errors import UserError
+from fedstudy.core.files import write
+from fedstudy.core.locations import PACKAGE
+from fedstudy.core.specs import digest
+from fedstudy.data.readers import folder, npz
 from fedstudy.data.store import Dataset
-from fedstudy.errors import UserError
-from fedstudy.files import write
-from fedstudy.locations import PACKAGE
-from fedstudy.study.code import Code
-from fedstudy.study.datasets import OFFICIAL, DatasetKind, Downloaded, Folder, Local, Shape, Source
-from fedstudy.study.spec import digest
+from fedstudy.planning.code import Code
+from fedstudy.study.dataset_kinds import OFFICIAL, Downloaded, Folder, Local, Source
+from fedstudy.study.datasets import DatasetKind, Shape
 
 SAMPLE_FILE = PACKAGE / "data" / "sample" / "fashion-mnist.npz"
 MOST_BYTES = 32 * 2**30  # of decoded images, which a run holds in memory
@@ -44,7 +45,7 @@ def identify(dataset: DatasetKind, data_dir: Path, code: Code, memos: Path) -> S
 
 def decode(source: Source) -> Dataset:
     if source.kind in OFFICIAL:
-        from fedstudy.data import official  # torchvision, which the other kinds do without
+        from fedstudy.data.readers import official
 
         return official.read(source)
     if source.kind == "npz":
@@ -94,7 +95,7 @@ def _identify_folder(dataset: Folder, root: Path, code: Code, memos: Path) -> So
 
 def _npz_facts(path: Path) -> dict[str, Any]:
     dataset = npz.read(path)
-    examples, height, width, channels = dataset.train_images.shape
+    examples, height, width, channels = dataset.train_inputs.shape
     return {
         "content": _array_checksum(dataset),
         "shape": [channels, height, width],

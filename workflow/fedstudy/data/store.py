@@ -7,19 +7,19 @@ from typing import Self
 
 import numpy as np
 
-from fedstudy.files import replacing, write
+from fedstudy.core.files import replacing, write
 
 FORMAT = 1
-ARRAYS = ("train_images", "train_labels", "test_images", "test_labels")
+ARRAYS = ("train_inputs", "train_labels", "test_inputs", "test_labels")
 
 
 @dataclass(frozen=True)
 class Dataset:
     """Images are (example, height, width, channel): uint8 for 0 to 255, or float32 as given."""
 
-    train_images: np.ndarray
+    train_inputs: np.ndarray
     train_labels: np.ndarray
-    test_images: np.ndarray
+    test_inputs: np.ndarray
     test_labels: np.ndarray
     classes: list[str]
     owners: np.ndarray | None = None  # the real client of each training example, from 0

@@ -5,9 +5,9 @@ from statistics import NormalDist
 import numpy as np
 from flwr.app import Message
 
+from fedstudy.core.randomness import stream
 from fedstudy.federation.clients import model_key
 from fedstudy.federation.messages import Arrays, flatten, from_record, to_record, unflatten
-from fedstudy.randomness import stream
 
 
 class Attack:

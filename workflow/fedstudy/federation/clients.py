@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from flwr.app import ArrayRecord, Message, MetricRecord, RecordDict
 
+from fedstudy.core.randomness import derived_seed, stream
 from fedstudy.federation.messages import (
     BUFFERS,
     METRICS,
@@ -16,7 +17,6 @@ from fedstudy.federation.messages import (
     from_record,
     to_record,
 )
-from fedstudy.randomness import derived_seed, stream
 from fedstudy.training.batches import draw_epochs, split_batches
 from fedstudy.training.client import Client, Task, Trained, Weights
 from fedstudy.training.trainer import Trainer

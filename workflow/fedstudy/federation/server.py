@@ -12,7 +12,8 @@ from flwr.app import ConfigRecord, Message
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
-from fedstudy.errors import UserError
+from fedstudy.core.errors import UserError
+from fedstudy.core.randomness import derived_seed, stream
 from fedstudy.federation.clients import Clients, model_key
 from fedstudy.federation.messages import (
     BUFFERS,
@@ -24,7 +25,6 @@ from fedstudy.federation.messages import (
     to_record,
 )
 from fedstudy.federation.wire import FIRST_NODE, Roster, transmit
-from fedstudy.randomness import derived_seed, stream
 
 
 class Adversary(Protocol):

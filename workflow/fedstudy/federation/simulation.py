@@ -8,15 +8,15 @@ import torch
 from flwr.app import ConfigRecord
 from flwr.serverapp.strategy import Strategy
 
+from fedstudy.core.errors import UserError
+from fedstudy.core.loading import load_part
+from fedstudy.core.randomness import derived_seed
+from fedstudy.core.specs import RunSpec
 from fedstudy.data.store import Dataset, Partition
-from fedstudy.errors import UserError
 from fedstudy.federation.clients import Clients, to_arrays, to_weights
 from fedstudy.federation.messages import Arrays, is_finite
 from fedstudy.federation.server import Adversary, Server, Setting, seed_globals
 from fedstudy.federation.wire import act_as_server
-from fedstudy.randomness import derived_seed
-from fedstudy.study.parts import load_part
-from fedstudy.study.spec import RunSpec
 from fedstudy.training.batches import Images
 from fedstudy.training.client import Client
 from fedstudy.training.network import Network, build_model
@@ -29,8 +29,8 @@ class Simulation:
     ) -> None:
         act_as_server()
         self.spec, self.dataset, self.partition, self.device = spec, dataset, partition, device
-        self.train_images = Images(dataset.train_images, spec.inputs, device)
-        self.test_images = Images(dataset.test_images, spec.inputs, device)
+        self.train_images = Images(dataset.train_inputs, spec.inputs, device)
+        self.test_images = Images(dataset.test_inputs, spec.inputs, device)
         classes, seed = len(dataset.classes), derived_seed(spec.seed, "model")
         seed_globals(seed)  # plug-ins may draw as they are built
         model = build_model(load_part(spec.model), self.train_images.shape, classes, seed)

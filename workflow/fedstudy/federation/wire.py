@@ -12,7 +12,7 @@ from flwr.supercore.inflatable.inflatable_object import (
 from flwr.supercore.inflatable.inflatable_utils import inflate_object_from_contents
 from flwr.supercore.task_identity import TaskIdentity
 
-from fedstudy.errors import UserError
+from fedstudy.core.errors import UserError
 
 SERVER_NODE = 1
 FIRST_NODE = 2  # of client 0

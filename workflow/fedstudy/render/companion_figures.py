@@ -9,9 +9,17 @@ import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from fedstudy.render.canvas import COLOURS, Picture, Sheet, Styles, key_entry, log_scale, plot_band
 from fedstudy.render.companion_tables import describe_point
 from fedstudy.render.experiment import Experiment, mark
+from fedstudy.render.formats.canvas import (
+    COLOURS,
+    Picture,
+    Sheet,
+    Styles,
+    key_entry,
+    log_scale,
+    plot_band,
+)
 from fedstudy.render.main_figures import across, bands, in_percent
 from fedstudy.study.distributions import Dirichlet
 

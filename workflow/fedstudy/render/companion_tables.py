@@ -9,7 +9,7 @@ from fedstudy.analysis.results import CELL
 from fedstudy.analysis.statistics import LEVEL
 from fedstudy.analysis.summary import LAST_ROUNDS, TARGET_SHARE
 from fedstudy.render.experiment import Experiment, caveats, mark
-from fedstudy.render.table import (
+from fedstudy.render.formats.table import (
     BLANK,
     Cell,
     Row,

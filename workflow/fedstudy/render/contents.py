@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 from fedstudy.analysis.results import Results
 from fedstudy.render.companion_tables import companion_tables
 from fedstudy.render.experiment import experiments
+from fedstudy.render.formats.table import Table
 from fedstudy.render.main_tables import main_table
 from fedstudy.render.study_tables import claims_table, outside_tables, setup_table
-from fedstudy.render.table import Table
 
 if TYPE_CHECKING:
-    from fedstudy.render.canvas import Picture
+    from fedstudy.render.formats.canvas import Picture
 
 
 class Contents:

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from fedstudy.analysis.results import SETTING, Results
-from fedstudy.render.table import Row, Table, cells, counted
+from fedstudy.render.formats.table import Row, Table, cells, counted
 from fedstudy.study.schema import AXIS_OF
 
 DIVERGED = (

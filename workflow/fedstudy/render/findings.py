@@ -7,7 +7,7 @@ import pandas as pd
 from fedstudy.render.companion_tables import WEAK_EPSILON
 from fedstudy.render.contents import Contents
 from fedstudy.render.experiment import Experiment
-from fedstudy.render.table import counted, percent, upper_bound
+from fedstudy.render.formats.table import counted, percent, upper_bound
 
 MOST_SETTINGS = 8
 

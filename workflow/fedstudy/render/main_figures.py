@@ -12,9 +12,17 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from fedstudy.render.canvas import COLOURS, Picture, Sheet, Styles, key_entry, log_scale, plot_band
 from fedstudy.render.experiment import Experiment
-from fedstudy.render.table import counted
+from fedstudy.render.formats.canvas import (
+    COLOURS,
+    Picture,
+    Sheet,
+    Styles,
+    key_entry,
+    log_scale,
+    plot_band,
+)
+from fedstudy.render.formats.table import counted
 
 MOST_CLIENTS, MOST_CLASSES = 30, 20  # in a bubble chart
 MOST_VALUES = 60  # bars in a panel that still leave room for their numbers

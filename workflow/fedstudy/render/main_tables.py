@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from fedstudy.render.experiment import Experiment, caveats, mark
-from fedstudy.render.table import Cell, Row, Table, cells, number, percent
+from fedstudy.render.formats.table import Cell, Row, Table, cells, number, percent
 from fedstudy.study.schema import AXIS_OF
 
 METRICS = ["Acc. (%)", "Loss", "Agg. (s)", "Train (s)", "Comm. (s)"]

@@ -5,18 +5,18 @@ import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fedstudy.analysis import claims
-from fedstudy.analysis.roles import Roles, find_roles
 from fedstudy.analysis.statistics import LEVEL
-from fedstudy.analysis.verdicts import FAILS, HOLDS, INCONCLUSIVE
-from fedstudy.errors import UserError
-from fedstudy.files import write
-from fedstudy.locations import ROOT
+from fedstudy.core.errors import UserError
+from fedstudy.core.files import write
+from fedstudy.core.locations import ROOT
 from fedstudy.render.contents import Contents
 from fedstudy.render.experiment import Experiment
 from fedstudy.render.findings import findings
-from fedstudy.render.latex import escape
-from fedstudy.render.table import Table, counted, number, percent
+from fedstudy.render.formats.latex import escape
+from fedstudy.render.formats.table import Table, counted, number, percent
+from fedstudy.replication import claims
+from fedstudy.replication.roles import Roles, find_roles
+from fedstudy.replication.verdicts import FAILS, HOLDS, INCONCLUSIVE
 
 # In the replication report, these figures of the main experiment stand with the text.
 LEADING = ("partitions", "accuracy", "curves-accuracy", "curves-loss", "clipping")

@@ -4,19 +4,19 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from fedstudy.analysis.claims import judge_claims
 from fedstudy.analysis.results import Results, write_csv
-from fedstudy.analysis.roles import find_roles
 from fedstudy.analysis.summary import per_run, summarise
-from fedstudy.files import write
-from fedstudy.locations import REFERENCE
+from fedstudy.core.files import write
+from fedstudy.core.locations import REFERENCE
 from fedstudy.render.contents import Contents
 from fedstudy.render.experiment import experiments
 from fedstudy.render.farewell import farewell
-from fedstudy.render.latex import table_source
+from fedstudy.render.formats.latex import table_source
 from fedstudy.render.main_tables import accuracy_table
 from fedstudy.render.page import page_source
 from fedstudy.render.paper import build_paper
+from fedstudy.replication.claims import judge_claims
+from fedstudy.replication.roles import find_roles
 
 TERMINAL_COLUMNS = 4
 

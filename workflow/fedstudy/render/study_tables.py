@@ -9,9 +9,9 @@ import pandas as pd
 
 from fedstudy.analysis.results import CELL, Results
 from fedstudy.analysis.statistics import LEVEL
-from fedstudy.locations import REFERENCE
+from fedstudy.core.locations import REFERENCE
 from fedstudy.render.experiment import Experiment, caveats
-from fedstudy.render.table import BLANK, Cell, Row, Table, cells, number, percent, spread
+from fedstudy.render.formats.table import BLANK, Cell, Row, Table, cells, number, percent, spread
 from fedstudy.study.fields import Section
 from fedstudy.study.training import SGD_ONLY
 

@@ -12,14 +12,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from fedstudy.errors import UserError
-from fedstudy.files import lock, write
-from fedstudy.locations import bundled_studies
+from fedstudy.core.errors import UserError
+from fedstudy.core.files import lock, write
+from fedstudy.core.locations import bundled_studies
+from fedstudy.core.specs import digest
+from fedstudy.planning.plan import Plan
+from fedstudy.planning.planner import make_plan, write_snapshot
 from fedstudy.render.farewell import farewell
-from fedstudy.scheduling.plan import Plan
-from fedstudy.scheduling.planning import make_plan, write_snapshot
 from fedstudy.scheduling.progress import Progress
-from fedstudy.study.spec import digest
 
 STUDY_VARIABLE, PLAN_VARIABLE = "FEDSTUDY_STUDY", "FEDSTUDY_PLAN"
 CODE_VARIABLE = "FEDSTUDY_CODE"
@@ -99,7 +99,7 @@ class Pipeline:
         # Not PYTHONPATH, on which a site's own torch may depend; -P keeps out the working folder.
         script = (
             f"import os, sys; sys.path.insert(0, os.environ['{CODE_VARIABLE}']); "
-            "from fedstudy.jobs import main; main()"
+            "from fedstudy.running.jobs import main; main()"
         )
         settings = [f"{name}={value}" for name, value in variables.items()]
         return ["env", *settings, python, "-P", "-c", script, str(self.plan_file)]

@@ -8,7 +8,7 @@ from datetime import timedelta
 from pathlib import Path
 from threading import Thread
 
-from fedstudy.scheduling.plan import Plan
+from fedstudy.planning.plan import Plan
 
 INTERVAL_SECONDS = 30
 MOST_FAILURES_SHOWN = 10

@@ -1,6 +1,6 @@
 """The kinds of distribution: how a training set is shared among clients."""
 
-from fedstudy.study.datasets import Source
+from fedstudy.study.dataset_kinds import Source
 from fedstudy.study.fields import Count, Kind, Positive
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from fedstudy.errors import suggest
+from fedstudy.core.errors import suggest
 
 Place = tuple[str | int, ...]
 LONGEST_LABEL = 60

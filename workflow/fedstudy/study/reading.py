@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from fedstudy.errors import UserError
+from fedstudy.core.errors import UserError
 from fedstudy.study.fields import Place, StudyMistakeError
 from fedstudy.study.schema import AXES, Study
 

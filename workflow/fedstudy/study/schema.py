@@ -7,9 +7,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, SerializeAsAny, field_validator, model_validator
 
-from fedstudy.errors import suggest
+from fedstudy.core.errors import suggest
 from fedstudy.study.attacks import ATTACKS
-from fedstudy.study.datasets import DATASETS, DatasetKind
+from fedstudy.study.dataset_kinds import DATASETS
+from fedstudy.study.datasets import DatasetKind
 from fedstudy.study.distributions import DISTRIBUTIONS, Distribution
 from fedstudy.study.fields import (
     Count,

@@ -6,7 +6,8 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import ConfigDict, Field, JsonValue, ValidationError, model_validator
 
-from fedstudy.errors import suggest
+from fedstudy.core.errors import suggest
+from fedstudy.core.settings import TrainingSettings
 from fedstudy.study.fields import (
     BelowOne,
     Count,
@@ -18,7 +19,6 @@ from fedstudy.study.fields import (
     StudyMistakeError,
     Whole,
 )
-from fedstudy.study.settings import TrainingSettings
 from fedstudy.study.training import Training
 
 PACKAGE = "fedstudy.strategies"

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from fedstudy.core.settings import TrainingSettings
 from fedstudy.study.fields import BelowOne, Count, NonNegative, Place, Section, StudyMistakeError
-from fedstudy.study.settings import TrainingSettings
 
 DEFAULT_HOLDOUT = 0.2
 SGD_ONLY = ("momentum", "weight_decay")

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fedstudy.study.settings import InputSettings
+from fedstudy.core.settings import InputSettings
 
 MARGIN = 4
 # A draw is one example as one batch sees it: a row of integers with these columns.

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from torch import Tensor
 
-from fedstudy.study.settings import TrainingSettings
+from fedstudy.core.settings import TrainingSettings
 
 Weights = dict[str, Tensor]
 

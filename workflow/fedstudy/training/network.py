@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fedstudy.errors import UserError
+from fedstudy.core.errors import UserError
 from fedstudy.training.batches import Images
 from fedstudy.training.client import Weights
 
@@ -60,7 +60,9 @@ class Network:
             faster = deepcopy(self.model)
             faster.to(memory_format=torch.channels_last)
             if fused:
-                from fedstudy.training.fusion import fuse  # Numba, which a GPU can do without
+                from fedstudy.training.engines.fused.fusion import (
+                    fuse,  # Numba, which a GPU can do without
+                )
 
                 fuse(faster)
             scores = faster(probe.clone(memory_format=torch.channels_last))

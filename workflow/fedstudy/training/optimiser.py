@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.optim.adam import adam
 from torch.optim.sgd import sgd
 
-from fedstudy.study.settings import TrainingSettings
+from fedstudy.core.settings import TrainingSettings
 from fedstudy.training.client import Client, Weights
 
 

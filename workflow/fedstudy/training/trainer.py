@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from fedstudy.study.settings import TrainingSettings
+from fedstudy.core.settings import TrainingSettings
 from fedstudy.training.batches import LABEL, Images
 from fedstudy.training.client import Task, Trained
-from fedstudy.training.lockstep import Lockstep, can_stack_clients, can_stack_model
+from fedstudy.training.engines.lockstep import Lockstep, can_stack_clients, can_stack_model
 from fedstudy.training.network import Network, copied
 from fedstudy.training.optimiser import Optimiser
 

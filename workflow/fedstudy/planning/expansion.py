@@ -7,14 +7,15 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from fedstudy.errors import UserError
+from fedstudy.core.errors import UserError
+from fedstudy.core.specs import Part, PartitionSpec, RunSpec, Spec
+from fedstudy.planning.code import Code
 from fedstudy.study import training
 from fedstudy.study.attacks import Attack
-from fedstudy.study.code import Code
-from fedstudy.study.datasets import MODELS, Source
+from fedstudy.study.dataset_kinds import Source
+from fedstudy.study.datasets import MODELS
 from fedstudy.study.fields import Place, StudyMistakeError
 from fedstudy.study.schema import AXES, LABELS, Study, share_of
-from fedstudy.study.spec import Part, PartitionSpec, RunSpec, Spec
 from fedstudy.study.strategies import StrategyKind
 
 
@@ -110,7 +111,7 @@ class Cell:
             attack=self._attack(),
             sampled=self.sampled,
             rounds=self.experiment.rounds,
-            code=self.code.digest("fedstudy.federation.run"),
+            code=self.code.digest("fedstudy.running.run"),
             versions=versions,
         )
 

@@ -6,8 +6,8 @@ from zlib import error as ZlibError  # noqa: N812
 
 import numpy as np
 
+from fedstudy.core.errors import UserError
 from fedstudy.data.store import Dataset
-from fedstudy.errors import UserError
 
 REQUIRED = ("x_train", "y_train", "x_test", "y_test")
 

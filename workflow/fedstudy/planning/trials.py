@@ -14,13 +14,13 @@ from flwr.serverapp.strategy import (
     FedProx,
 )
 
-from fedstudy.errors import UserError
+from fedstudy.core.errors import UserError
+from fedstudy.core.loading import PLUGINS, load_part
+from fedstudy.core.specs import RunSpec
 from fedstudy.federation.simulation import build_strategy, client_class
 from fedstudy.federation.wire import act_as_server
-from fedstudy.scheduling.plan import Plan
-from fedstudy.study.datasets import Source
-from fedstudy.study.parts import PLUGINS, load_part
-from fedstudy.study.spec import RunSpec
+from fedstudy.planning.plan import Plan
+from fedstudy.study.dataset_kinds import Source
 from fedstudy.training.network import build_model
 
 CLIPPING = (

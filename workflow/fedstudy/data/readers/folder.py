@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from fedstudy.core.errors import UserError
+from fedstudy.core.sheets import read_sheet
 from fedstudy.data.store import Dataset
-from fedstudy.errors import UserError
-from fedstudy.sheets import read_sheet
 
 OWNERS = "clients.csv"
 SUFFIXES: tuple[str, ...]

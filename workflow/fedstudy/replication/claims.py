@@ -7,8 +7,8 @@ from itertools import product
 import pandas as pd
 
 from fedstudy.analysis.results import RUN
-from fedstudy.analysis.roles import DATASETS, STRATEGIES, Roles
-from fedstudy.analysis.verdicts import Part, judge_claim
+from fedstudy.replication.roles import DATASETS, STRATEGIES, Roles
+from fedstudy.replication.verdicts import Part, judge_claim
 
 FAR, SUBSTANTIALLY, CLOSE = 10.0, 5.0, 2.0  # percentage points of accuracy
 MIDDLE = (2.5, 5.5)  # mean rank among the seven

@@ -12,8 +12,8 @@ from typing import BinaryIO
 
 import torch
 
-from fedstudy.errors import UserError
-from fedstudy.files import lock
+from fedstudy.core.errors import UserError
+from fedstudy.core.files import lock
 
 
 @contextmanager

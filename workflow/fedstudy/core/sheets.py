@@ -4,7 +4,7 @@ import csv
 import io
 from pathlib import Path
 
-from fedstudy.errors import UserError
+from fedstudy.core.errors import UserError
 
 
 def read_sheet(path: Path, required: tuple[str, ...]) -> list[tuple[int, dict[str, str]]]:

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fedstudy.render.table import Cell, Row, Table
+from fedstudy.render.formats.table import Cell, Row, Table
 
 SYMBOLS = {
     **{char: f"\\{char}" for char in "_%&#${}"},

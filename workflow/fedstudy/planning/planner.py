@@ -8,16 +8,16 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from fedstudy.core.files import write
+from fedstudy.core.locations import PACKAGE, REFERENCE, ROOT
+from fedstudy.core.specs import digest
 from fedstudy.data.sources import identify
-from fedstudy.files import write
-from fedstudy.locations import PACKAGE, REFERENCE, ROOT
-from fedstudy.scheduling.plan import Plan
-from fedstudy.study.code import Code, library_versions
+from fedstudy.planning.code import Code, library_versions
+from fedstudy.planning.expansion import at, expand
+from fedstudy.planning.plan import Plan
+from fedstudy.planning.published import read_published
 from fedstudy.study.fields import StudyMistakeError
-from fedstudy.study.plan import at, expand
-from fedstudy.study.published import read_published
 from fedstudy.study.reading import StudyFile
-from fedstudy.study.spec import digest
 
 
 def make_plan(path: Path, overrides: Mapping[str, Any]) -> tuple[Plan, dict[str, bytes]]:

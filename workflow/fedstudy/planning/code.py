@@ -7,10 +7,10 @@ from importlib import metadata
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from fedstudy.errors import UserError
-from fedstudy.locations import PACKAGE
+from fedstudy.core.errors import UserError
+from fedstudy.core.locations import PACKAGE
+from fedstudy.core.specs import Part, digest
 from fedstudy.study.fields import PLUGIN
-from fedstudy.study.spec import Part, digest
 
 LIBRARIES = ("torch", "flwr", "numpy", "numba")
 

@@ -15,7 +15,7 @@ from zipfile import BadZipFile
 import cloudpickle
 import numpy as np
 
-from fedstudy.files import replacing
+from fedstudy.core.files import replacing
 
 FORMAT = 1
 DAMAGE = (

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
 
-from fedstudy.errors import UserError
+from fedstudy.core.errors import UserError
 
 PARTIAL = ".partial"
 

@@ -6,9 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from fedstudy.study.plan import Grid
+from fedstudy.core.specs import Spec
+from fedstudy.planning.expansion import Grid
 from fedstudy.study.schema import Study
-from fedstudy.study.spec import Spec
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ import numpy as np
 from torchvision import datasets
 from torchvision.datasets.utils import download_url, extract_archive
 
+from fedstudy.core.errors import UserError
+from fedstudy.core.files import replacing
 from fedstudy.data.store import ARRAYS, Dataset
-from fedstudy.errors import UserError
-from fedstudy.files import replacing
-from fedstudy.study.datasets import OFFICIAL, Source
+from fedstudy.study.dataset_kinds import OFFICIAL, Source
 
 SILENCE_SECONDS = 60
 
@@ -92,8 +92,8 @@ def _decode(reader: Any, root: Path, checksum: str) -> Dataset:
         raise ValueError("their images or labels differ")
     return replace(
         dataset,
-        train_images=dataset.train_images[..., None],
-        test_images=dataset.test_images[..., None],
+        train_inputs=dataset.train_inputs[..., None],
+        test_inputs=dataset.test_inputs[..., None],
     )
 
 

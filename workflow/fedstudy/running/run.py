@@ -9,12 +9,12 @@ from typing import Any
 
 import torch
 
+from fedstudy.core.files import PARTIAL, lock, write
+from fedstudy.core.specs import RunSpec
 from fedstudy.data.store import Dataset, Partition
-from fedstudy.federation import checkpoints
 from fedstudy.federation.simulation import Simulation
-from fedstudy.files import PARTIAL, lock, write
-from fedstudy.study.spec import RunSpec
-from fedstudy.training.devices import claim_device, hardware_name
+from fedstudy.running import checkpoints
+from fedstudy.running.devices import claim_device, hardware_name
 
 CHECKPOINT_SHARE = 0.05  # of a run's time, at most
 

@@ -5,8 +5,8 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from fedstudy.errors import UserError, suggest
-from fedstudy.sheets import read_sheet
+from fedstudy.core.errors import UserError, suggest
+from fedstudy.core.sheets import read_sheet
 from fedstudy.study.schema import AXIS_OF, Study
 
 METRICS = ("accuracy", "loss", "agg_time", "train_time", "comm_time")

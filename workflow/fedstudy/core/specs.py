@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from fedstudy.study.settings import InputSettings, TrainingSettings
+from fedstudy.core.settings import InputSettings, TrainingSettings
 
 
 def digest(value: Any) -> str:

@@ -8,10 +8,10 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
+from fedstudy.core.errors import UserError
 from fedstudy.data.store import Dataset, Partition
-from fedstudy.errors import UserError
-from fedstudy.scheduling.plan import Plan
-from fedstudy.study.code import library_versions
+from fedstudy.planning.code import library_versions
+from fedstudy.planning.plan import Plan
 
 
 def require_planned_versions(plan: Plan) -> None:
@@ -41,7 +41,7 @@ def partition(plan: Plan, key: str) -> None:
 
 
 def federate(plan: Plan, run: str, gpus: str) -> None:
-    from fedstudy.federation import run as runner
+    from fedstudy.running import run as runner
 
     require_planned_versions(plan)
     spec, cache, device = plan.grid.runs[run], plan.cache, plan.settings["device"]
@@ -57,7 +57,7 @@ def federate(plan: Plan, run: str, gpus: str) -> None:
 
 
 def check(plan: Plan) -> None:
-    from fedstudy.scheduling.preflight import try_plugins
+    from fedstudy.planning.trials import try_plugins
 
     try_plugins(plan)
 

@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from torch.func import functional_call, vmap
 from torch.nn import functional
 
-from fedstudy.study.settings import TrainingSettings
+from fedstudy.core.settings import TrainingSettings
 from fedstudy.training.batches import LABEL, Images
 from fedstudy.training.client import Task, Trained, Weights
-from fedstudy.training.graphs import as_graph
+from fedstudy.training.engines.graphs import as_graph
 from fedstudy.training.network import GPU_PIXELS, Network, copied
 from fedstudy.training.optimiser import Optimiser
 

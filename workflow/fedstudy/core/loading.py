@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from fedstudy.errors import UserError
-from fedstudy.study.spec import Part
+from fedstudy.core.errors import UserError
+from fedstudy.core.specs import Part
 
 # In a job's snapshot, plug-ins lie beside the package, each in a folder named by its digest.
 PLUGINS = Path(__file__).resolve().parents[2] / "plugins"

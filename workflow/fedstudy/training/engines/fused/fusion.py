@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fedstudy.training.kernels import backward_kernel, forward_kernel
-from fedstudy.training.simd import padded
+from fedstudy.training.engines.fused.kernels import backward_kernel, forward_kernel
+from fedstudy.training.engines.fused.simd import padded
 
 # Output channels per pass that keep all sums in registers.
 LANES = {"AVX512": (32, 16, 8), "AVX2": (16, 8)}.get(torch.backends.cpu.get_cpu_capability(), ())

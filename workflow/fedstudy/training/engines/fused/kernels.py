@@ -11,7 +11,15 @@ from typing import Any
 import numpy as np
 from numba import njit, uint64
 
-from fedstudy.training.simd import add, full_like, load, multiply_add, padded, store, where_greater
+from fedstudy.training.engines.fused.simd import (
+    add,
+    full_like,
+    load,
+    multiply_add,
+    padded,
+    store,
+    where_greater,
+)
 
 CLOSED = -1  # in place of a winning position, where ReLU gave zero
 

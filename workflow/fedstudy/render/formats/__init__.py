@@ -1,0 +1,1 @@
+"""Tables and figures as text, LaTeX, HTML and images."""

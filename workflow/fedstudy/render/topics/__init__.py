@@ -1,0 +1,1 @@
+"""What the tables and figures show, a file for each topic."""

@@ -1,0 +1,1 @@
+"""Ways to compute a client's training. Plain torch defines the result."""

@@ -1,0 +1,1 @@
+"""CPU kernels that do several of torch's operations in one pass."""
