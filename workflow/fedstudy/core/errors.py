@@ -1,7 +1,11 @@
-"""The error that is shown without a traceback."""
+"""Errors, and how they are put to the user."""
 
-from collections.abc import Iterable
+import traceback
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from difflib import get_close_matches
+
+STAGE = "during "
 
 
 class UserError(Exception):
@@ -9,6 +13,35 @@ class UserError(Exception):
 
 
 def suggest(wrong: object, choices: Iterable[str]) -> str:
+    """Name the choice that is nearest to a mistyped word, and then all the choices."""
     choices = list(choices)
     close = get_close_matches(str(wrong), choices, n=1)
     return (f"Did you mean '{close[0]}'? " if close else "") + f"Choose from: {', '.join(choices)}"
+
+
+@contextmanager
+def during(stage: str) -> Iterator[None]:
+    """Note on any error what was going on, such as "round 3", for `explain` to show."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        error.add_note(STAGE + stage)
+        raise
+
+
+def explain(error: BaseException, own_files: Mapping[str, str], fallback: str = "") -> str:
+    """One line that gives the user's file and line, the round and client, and the cause.
+
+    `own_files` maps the paths of the user's Python files to the names to show. `fallback` is shown
+    where the error did not pass through any of them.
+    """
+    notes = reversed(getattr(error, "__notes__", []))
+    stages = [note.removeprefix(STAGE) for note in notes if note.startswith(STAGE)]
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if frame.filename in own_files]
+    origin = f"{own_files[own[-1].filename]}, line {own[-1].lineno}" if own else fallback
+    cause = " ".join(str(error).split())
+    if not isinstance(error, UserError) or not cause:
+        failed_line = (own or frames)[-1].line if frames else ""
+        cause = f"{type(error).__name__}: {cause or f'raised by `{failed_line}`'}"
+    return ": ".join(filter(None, [origin, ", ".join(stages), cause]))

@@ -14,23 +14,40 @@ PARTIAL = ".partial"
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is whole and on disk."""
+def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole.
+
+    Unless it need not be `durable`, it is first forced to disk, so that it survives a power cut.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid4().hex}{PARTIAL}")
     try:
         with partial.open("wb") as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
 
-def write(path: Path, content: bytes) -> None:
-    with replacing(path) as file:
+def write(path: Path, content: bytes, *, durable: bool = True) -> None:
+    with replacing(path, durable=durable) as file:
         file.write(content)
+
+
+def link(path: Path, target: Path) -> None:
+    """Make `path` a relative link to `target`, with its time, unless it is one already."""
+    relative = Path(os.path.relpath(target.parent.resolve() / target.name, path.parent.resolve()))
+    modified = target.stat().st_mtime_ns
+    if path.is_symlink() and path.readlink() == relative and path.lstat().st_mtime_ns >= modified:
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid4().hex}{PARTIAL}")
+    partial.symlink_to(relative)
+    os.utime(partial, ns=(modified, modified), follow_symlinks=False)
+    partial.replace(path)
 
 
 def lock(path: Path, *, wait: bool) -> BinaryIO:

@@ -6,6 +6,7 @@ import numpy as np
 
 
 def stream(seed: int, purpose: str, round_number: int = 0, client: int = 0) -> np.random.Generator:
+    """A generator that is independent of those for any other purpose, round or client."""
     return np.random.default_rng([seed, zlib.crc32(purpose.encode()), round_number, client])
 
 

@@ -1,68 +1,116 @@
-"""What a job is a pure function of. Specs hold no labels and no locations."""
+"""Specs: all that a partition or a run is a pure function of. A spec holds no labels."""
 
 import hashlib
 import json
 from functools import cached_property
-from typing import Any
+from pathlib import PurePosixPath
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from fedstudy.core.settings import InputSettings, TrainingSettings
-
 
 def digest(value: Any) -> str:
+    """A short hash of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
 
 
 class Spec(BaseModel):
+    """A value that cannot be changed, and that is stored as JSON."""
+
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
 
 
-class Part(Spec):
-    """A function or class, the arguments to call it with, and a digest of its source."""
+class Component(Spec):
+    """A function or class that a study names, such as a model or a strategy, with its arguments.
+
+    `module` is a module of fedstudy or, for a plug-in, the path of a file as the study gives it.
+    `code` is a digest of its source and of everything that it was seen to read.
+    """
 
     module: str
     name: str
     code: str
-    plugin: bool = False
     arguments: dict[str, Any] = {}
 
-
-class PartitionSpec(Spec):
-    dataset: str
-    distribution: Part
-    clients: int
-    holdout: float
-    seed: int
-    numpy: str
+    @property
+    def is_plugin(self) -> bool:
+        return self.module.endswith(".py")
 
     @cached_property
     def key(self) -> str:
-        return digest(self.model_dump())
+        """Leaves out a plug-in's folder, so that moving the file redoes nothing."""
+        return digest([PurePosixPath(self.module).name, self.name, self.code, self.arguments])
+
+
+def _for_key(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_for_key(item) for item in value]
+    return value.key if isinstance(value, Component | PartitionSpec) else value
+
+
+def _key_of(spec: Spec, without: tuple[str, ...] = ()) -> str:
+    """Empty fields are left out, so that a new optional field changes no existing key."""
+    fields = {name: getattr(spec, name) for name in type(spec).model_fields if name not in without}
+    used = {name: value for name, value in fields.items() if value not in (None, [], {})}
+    return digest({name: _for_key(value) for name, value in used.items()})
+
+
+class PartitionSpec(Spec):
+    """How one dataset, named by its key, is shared among clients for one seed."""
+
+    dataset: str
+    distribution: Component
+    clients: int
+    holdout: float
+    seed: int
+    code: str  # a digest of the code that draws the holdout
+    numpy: str  # its version, since its random streams may change
+
+    @cached_property
+    def key(self) -> str:
+        return _key_of(self)
 
 
 class RunSpec(Spec):
+    """One strategy on one partition, from the initial model to the last round."""
+
     partition: PartitionSpec
-    inputs: InputSettings
-    model: Part
-    training: TrainingSettings
-    strategy: Part
-    client: Part | None
-    attack: Part | None
+    inputs: dict[str, Any]  # fields of InputSettings
+    training: dict[str, Any]  # fields of TrainingSettings
+    model: Component
+    strategy: Component
+    client: Component | None = None  # the study's own
+    strategy_client: Component | None = None  # the client side of a built-in method
+    attack: Component | None = None
+    attackers: int | None = None
+    metrics: list[Component] = []
     sampled: int
     rounds: int
-    code: str
+    engine: Literal["auto", "plain"]
+    code: str  # a digest of the round loop and all that it imports
     versions: dict[str, str]
+    revision: str | None = None  # set once something that the run read while training has changed
 
     @property
     def seed(self) -> int:
         return self.partition.seed
 
+    @property
+    def components(self) -> list[Component]:
+        """Those that the run's own job loads."""
+        single = [self.model, self.strategy, self.client, self.strategy_client, self.attack]
+        return [component for component in [*single, *self.metrics] if component]
+
     @cached_property
     def key(self) -> str:
         """Leaves out `rounds`: a longer run is a shorter one carried on."""
-        return digest(self.model_dump(exclude={"rounds"}))
+        return _key_of(self, without=("rounds",))
 
     @property
     def name(self) -> str:
         return f"{self.key}/{self.rounds}"
+
+    def changed(self, **fields: Any) -> "RunSpec":
+        """A copy with other values. `model_copy` would keep the cached key."""
+        current = {name: getattr(self, name) for name in RunSpec.model_fields}
+        return RunSpec(**current | fields)

@@ -1,1 +1,1 @@
-"""The round loop, its clients, the wire between them and checkpoints."""
+"""The server's round and the clients' app, which talk through Flower's messages."""

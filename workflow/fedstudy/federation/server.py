@@ -1,20 +1,18 @@
-"""One round: configure, send, train, send back, aggregate."""
+"""The server's round: ask clients to train, then aggregate their replies."""
 
-import random
-from collections.abc import Callable
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any, Protocol, cast
+from typing import Any
 
 import numpy as np
-import torch
 from flwr.app import ConfigRecord, Message
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
 from fedstudy.core.errors import UserError
-from fedstudy.core.randomness import derived_seed, stream
-from fedstudy.federation.clients import Clients, model_key
+from fedstudy.core.randomness import derived_seed
 from fedstudy.federation.messages import (
     BUFFERS,
     WEIGHT,
@@ -22,101 +20,125 @@ from fedstudy.federation.messages import (
     flatten,
     from_record,
     metrics_of,
+    parameters_of,
+    successful,
     to_record,
 )
-from fedstudy.federation.wire import FIRST_NODE, Roster, transmit
-
-
-class Adversary(Protocol):
-    def relabel(self, labels: list[np.ndarray], classes: int) -> list[np.ndarray]: ...
-
-    def tamper(self, round_number: int, start: Arrays, replies: dict[int, Message]) -> None: ...
-
-
-@dataclass(frozen=True)
-class Setting:
-    """What a strategy's builder may need to know about the run."""
-
-    clients: int
-    sampled: int
+from fedstudy.federation.wrappers import find_attribute, has_own_evaluation, is_private
+from fedstudy.training.seeding import seed_globals
 
 
 @dataclass
 class Server:
-    """Strategies see parameters only, so no server optimiser can step a BatchNorm statistic."""
+    """The global model and the strategy. It reaches clients only through a Grid.
+
+    Strategies see parameters alone, so no server optimiser can step a BatchNorm statistic.
+    """
 
     strategy: Strategy
+    seed: int
+    config: ConfigRecord  # starts with the study's training settings
     parameters: Arrays
-    buffers: Arrays
-    config: ConfigRecord
+    buffers: Arrays = field(default_factory=dict)  # only those that some client has changed
 
-    def play_round(
-        self, number: int, clients: Clients, sampled: int, adversary: Adversary | None
-    ) -> dict[str, Any]:
-        """Move the global model on by one round, and return what was measured."""
-        messages = self._configure(number, clients, sampled)
-        began, warm_up = perf_counter(), clients.trainer.warm_up
-        messages, bytes_down, time_down = transmit(messages)
-        addressed = {message.metadata.dst_node_id - FIRST_NODE: message for message in messages}
-        replies = clients.answer(number, addressed)
-        if adversary:
-            adversary.tamper(number, self.parameters, dict(zip(addressed, replies, strict=True)))
-        replies, bytes_up, time_up = transmit(replies)
-        elapsed = perf_counter() - began - (clients.trainer.warm_up - warm_up)
-        # Before aggregation, which may consume the replies and moves the clip norm.
-        measured = {
-            "train_time": elapsed - time_down - time_up,
-            "comm_time": time_down + time_up,
-            "bytes_down": bytes_down,
-            "bytes_up": bytes_up,
-            "clients": len(replies),
-            "clip_norm": getattr(self.strategy, "clipping_norm", None),
-            **self._update_norms(replies),
+    def configure(self, round_number: int, grid: Grid) -> list[Message]:
+        """The strategy's messages to the clients that it wants to train."""
+        seed_globals(derived_seed(self.seed, "configure", round_number))
+        record = to_record(self.parameters)
+        messages = self.strategy.configure_train(round_number, record, self.config, grid)
+        if not (messages := self._completed(messages)):
+            raise UserError("the strategy chose no clients")
+        return messages
+
+    def describe(self, replies: list[Message]) -> dict[str, Any]:
+        """Measure the replies. This comes before aggregation, which may use them up."""
+        answers = successful(replies)
+        start = flatten(self.parameters)
+        norms = np.array([np.linalg.norm(flatten(parameters_of(r)) - start) for r in answers])
+        broken = ~np.isfinite(norms)
+        clip_norm = find_attribute(self.strategy, "clipping_norm")
+        return {
+            "clients": len(answers),
+            "failed_clients": len(replies) - len(answers),
+            "nonfinite_clients": int(broken.sum()),
+            "update_norm": float(np.median(np.where(broken, np.inf, norms))) if answers else None,
+            "clip_norm": float(clip_norm) if isinstance(clip_norm, int | float) else None,
         }
-        self._merge_buffers(replies)
-        seed_globals(derived_seed(clients.seed, "aggregate", number))
-        began = perf_counter()
-        record, _ = self.strategy.aggregate_train(number, replies)
-        measured["agg_time"] = perf_counter() - began
-        if record is None:
-            raise UserError(f"the strategy returned no model in round {number}")
-        self.parameters = _like(self.parameters, from_record(record))
-        return measured
 
-    def _configure(self, number: int, clients: Clients, sampled: int) -> list[Message]:
-        chosen = stream(clients.seed, "sampling", number).permutation(len(clients.examples))[
-            :sampled
-        ]
-        seed_globals(derived_seed(clients.seed, "configure", number))
-        roster = cast(Grid, Roster(sorted(chosen.tolist())))
-        messages = self.strategy.configure_train(
-            number, to_record(self.parameters), self.config, roster
-        )
-        # Flower shuffles its nodes, and order changes a float32 sum.
+    def merge_buffers(self, replies: list[Message], initial: Arrays) -> None:
+        """Take the buffers out of the replies, and merge them. `initial` has them all as built."""
+        answers = successful(replies)
+        sent = [from_record(reply.content.pop(BUFFERS, {})) for reply in answers]
+        changed = [name for name in initial if any(name in own for own in sent)]
+        if changed and is_private(self.strategy):
+            raise UserError(
+                f"the model learns the buffer {changed[0]} from the data, which clipping and noise "
+                "do not cover. Use GroupNorm in place of BatchNorm"
+            )
+        merge = find_attribute(self.strategy, "merge_buffer", _weighted_mean)
+        weights = [metrics_of(reply)[WEIGHT] for reply in answers]
+        for name in changed:
+            current = self.buffers.get(name, initial[name])
+            stacked = np.stack([own.get(name, current) for own in sent])
+            self.buffers[name] = _cast(merge(stacked, weights), current)
+
+    def aggregate(self, round_number: int, replies: list[Message]) -> tuple[float, dict[str, float]]:
+        """Move the global model on. Returns the seconds that took, and the numbers reported."""
+        from_clients = _mean_metrics(successful(replies))
+        any_failed = any(reply.has_error() for reply in replies)
+        seed_globals(derived_seed(self.seed, "aggregate", round_number))
+        began = perf_counter()
+        record, from_strategy = self.strategy.aggregate_train(round_number, replies)
+        seconds = perf_counter() - began
+        if record is not None:
+            self.parameters = _like(self.parameters, from_record(record))
+        elif not any_failed:  # Flower's DP wrappers skip a round in which a client has failed
+            raise UserError("the strategy returned no model")
+        return seconds, _numbers(from_strategy) | from_clients
+
+    def evaluate(self, round_number: int, grid: Grid) -> dict[str, float]:
+        """Have clients test the new model, if the strategy has a use for that."""
+        if not has_own_evaluation(self.strategy):
+            return {}
+        seed_globals(derived_seed(self.seed, "evaluate", round_number))
+        record = to_record(self.parameters)
+        try:
+            messages = self.strategy.configure_evaluate(round_number, record, ConfigRecord(), grid)
+            if not (messages := self._completed(messages or [])):
+                return {}
+            replies = grid.send_and_receive(messages)
+            return _numbers(self.strategy.aggregate_evaluate(round_number, replies))
+        except NotImplementedError:  # Flower makes a strategy define both, even if it needs neither
+            return {}
+
+    def _completed(self, messages: Iterable[Message]) -> list[Message]:
+        # Flower shuffles its nodes, and the order of a float32 sum changes its result.
         ordered = sorted(messages, key=lambda message: message.metadata.dst_node_id)
-        if not ordered:
-            raise UserError(f"the strategy chose no clients in round {number}")
         if self.buffers:
+            record = to_record(self.buffers)
             for message in ordered:
-                message.content[BUFFERS] = to_record(self.buffers)
+                message.content[BUFFERS] = record
         return ordered
 
-    def _update_norms(self, replies: list[Message]) -> dict[str, float]:
-        start = flatten(self.parameters)
-        sent = (flatten(from_record(reply.content[model_key(reply)])) for reply in replies)
-        norms = np.array([np.linalg.norm(vector - start) for vector in sent])
-        broken = ~np.isfinite(norms)
-        median = float(np.median(np.where(broken, np.inf, norms)))
-        return {"update_norm": median, "nonfinite_clients": int(broken.sum())}
 
-    def _merge_buffers(self, replies: list[Message]) -> None:
-        if self.buffers:
-            merge: Callable[[np.ndarray, list[Any]], np.ndarray]
-            merge = getattr(self.strategy, "merge_buffer", _weighted_mean)
-            sent = [from_record(reply.content.pop(BUFFERS)) for reply in replies]
-            weights = [metrics_of(reply)[WEIGHT] for reply in replies]
-            merged = {n: merge(np.stack([one[n] for one in sent]), weights) for n in self.buffers}
-            self.buffers = _like(self.buffers, merged)
+def _mean_metrics(replies: list[Message]) -> dict[str, float]:
+    """Each number's mean over the clients that sent it."""
+    records = [metrics_of(reply) for reply in replies]
+    sent = [_numbers(record) for record in records]
+    names = dict.fromkeys(name for own in sent for name in own)
+    means = {name: float(np.mean([own[name] for own in sent if name in own])) for name in names}
+    for record in records:  # Flower refuses replies whose metrics have different names
+        for name in names.keys() - record.keys():
+            record[name] = math.nan
+    return means
+
+
+def _numbers(metrics: Mapping[str, Any] | None) -> dict[str, float]:
+    return {
+        name: float(value)
+        for name, value in (metrics or {}).items()
+        if isinstance(value, int | float | np.number) and name != WEIGHT
+    }
 
 
 def _weighted_mean(stacked: np.ndarray, weights: list[Any]) -> np.ndarray:
@@ -124,17 +146,11 @@ def _weighted_mean(stacked: np.ndarray, weights: list[Any]) -> np.ndarray:
 
 
 def _like(old: Arrays, new: Arrays) -> Arrays:
-    """Restore order and types: Flower promotes to float64, which would double the bytes sent."""
+    """Restore order and types. Flower promotes to float64, which would double the bytes sent."""
     if {n: np.shape(a) for n, a in new.items()} != {n: a.shape for n, a in old.items()}:
         raise UserError("the strategy returned arrays whose names or shapes are not the model's")
-    return {
-        name: np.asarray(new[name] if array.dtype.kind == "f" else np.rint(new[name]), array.dtype)
-        for name, array in old.items()
-    }
+    return {name: _cast(new[name], array) for name, array in old.items()}
 
 
-def seed_globals(seed: int) -> None:
-    """Flower samples nodes with `random` and draws privacy noise from `np.random`."""
-    random.seed(seed)
-    np.random.seed(seed)  # noqa: NPY002
-    torch.manual_seed(seed)
+def _cast(new: np.ndarray, old: np.ndarray) -> np.ndarray:
+    return np.asarray(new if old.dtype.kind == "f" else np.rint(new), old.dtype)

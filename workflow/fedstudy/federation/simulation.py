@@ -1,127 +1,200 @@
-"""A run's server, clients and test set, put together from its spec."""
+"""A whole run in one process: its server, its clients and its test set."""
 
 import math
-from typing import Any
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from flwr.app import ConfigRecord
-from flwr.serverapp.strategy import Strategy
+from flwr.app import ConfigRecord, Message, RecordDict
+from torch import Tensor
 
-from fedstudy.core.errors import UserError
-from fedstudy.core.loading import load_part
-from fedstudy.core.randomness import derived_seed
+from fedstudy.core.errors import during
+from fedstudy.core.randomness import derived_seed, stream
 from fedstudy.core.specs import RunSpec
+from fedstudy.data.client_tests import client_tests
 from fedstudy.data.store import Dataset, Partition
-from fedstudy.federation.clients import Clients, to_arrays, to_weights
-from fedstudy.federation.messages import Arrays, is_finite
-from fedstudy.federation.server import Adversary, Server, Setting, seed_globals
-from fedstudy.federation.wire import act_as_server
-from fedstudy.training.batches import Images
-from fedstudy.training.client import Client
-from fedstudy.training.network import Network, build_model
-from fedstudy.training.trainer import Trainer
+from fedstudy.federation import assembly
+from fedstudy.federation.client_app import Clients
+from fedstudy.federation.client_state import load_state
+from fedstudy.federation.grid import Exchange, LocalGrid
+from fedstudy.federation.messages import Arrays, is_finite, to_arrays, to_weights
+from fedstudy.federation.server import Server
+from fedstudy.federation.wrappers import clipping_mod
+from fedstudy.training.evaluation import predict
+from fedstudy.training.hidden_state import GlobalsGuard
+from fedstudy.training.model import weights_of
+from fedstudy.training.seeding import seed_globals
+from fedstudy.training.tasks import Task
+from fedstudy.training.trainer import TRAIN_LOSS, Request
+
+if TYPE_CHECKING:
+    from fedstudy.core.plugins import Plugins
+
+Row = dict[str, Any]
 
 
 class Simulation:
+    """Plays a run's rounds one by one. `state` is all that one round hands to the next."""
+
     def __init__(
-        self, spec: RunSpec, dataset: Dataset, partition: Partition, device: torch.device
+        self,
+        spec: RunSpec,
+        dataset: Dataset,
+        partition: Partition,
+        device: torch.device,
+        plugins: "Plugins",
     ) -> None:
-        act_as_server()
-        self.spec, self.dataset, self.partition, self.device = spec, dataset, partition, device
-        self.train_images = Images(dataset.train_inputs, spec.inputs, device)
-        self.test_images = Images(dataset.test_inputs, spec.inputs, device)
-        classes, seed = len(dataset.classes), derived_seed(spec.seed, "model")
-        seed_globals(seed)  # plug-ins may draw as they are built
-        model = build_model(load_part(spec.model), self.train_images.shape, classes, seed)
-        self.network = Network(model, self.train_images, fused=device.type == "cpu")
-        strategy = build_strategy(spec)
-        parameters, buffers = to_arrays(self.network.parameters), to_arrays(self.network.buffers)
-        self.server = Server(strategy, parameters, buffers, ConfigRecord())
-        examples = partition.examples(held_out=False)
-        labels = [dataset.train_labels[own] for own in examples]
-        self.adversary: Adversary | None = None
-        if spec.attack:
-            self.adversary = load_part(spec.attack)(
-                len(examples), spec.seed, **spec.attack.arguments
-            )
-            assert self.adversary is not None
-            labels = self.adversary.relabel(labels, classes)
-        trainer = Trainer(
-            self.network, self.train_images, spec.training, lockstep=device.type == "cuda"
+        self.spec = spec
+        self.dataset = dataset
+        self.partition = partition
+        self.device = device
+        self.plugins = plugins
+        self.task = Task(len(dataset.classes))
+        seed_globals(derived_seed(spec.seed, "plug-ins"))  # they may draw as they are built
+        strategy = assembly.build_strategy(spec, plugins)
+        self.adversary = assembly.build_adversary(spec, plugins)
+        self.metrics = [(plugins.load(metric), metric.arguments) for metric in spec.metrics]
+
+        members = partition.examples(held_out=False)
+        labels = dataset.train_labels
+        if self.adversary:
+            labels = self.adversary.poisoned(labels, members, self.task.classes)
+        train_set = assembly.build_examples(spec, dataset.train_inputs, labels, device)
+        self.test_set = assembly.build_examples(spec, dataset.test_inputs, dataset.test_labels, device)
+        self.trainer = assembly.build_trainer(spec, plugins, self.task, train_set, members)
+        holdouts = partition.examples(held_out=True)
+        self.clients = Clients(self.trainer, holdouts, clipping_mod(strategy))
+        self.grid = LocalGrid(
+            self.clients.app, len(members), self.clients.train_together, self._tamper
         )
-        self.clients = Clients(trainer, examples, labels, spec.seed, client_class(spec))
+
+        self.initial = to_arrays(self.trainer.model.initial)
+        parameters = {name: self.initial[name] for name in self.trainer.shared}
+        self.server = Server(strategy, spec.seed, ConfigRecord(dict(spec.training)), parameters)
+        self.guard = GlobalsGuard()
+        self.check_globals()
 
     @property
-    def model(self) -> Arrays:
-        return self.server.parameters | self.server.buffers
-
-    @property
-    def state(self) -> tuple[Server, dict[int, Arrays]]:
-        """Everything that one round hands to the next."""
-        return self.server, self.clients.states
+    def state(self) -> tuple[Any, ...]:
+        return self.server, self.grid.states, self.adversary
 
     @state.setter
-    def state(self, state: tuple[Server, dict[int, Arrays]]) -> None:
-        self.server, self.clients.states = state
+    def state(self, state: tuple[Any, ...]) -> None:
+        self.server, self.grid.states, self.adversary = state
 
-    def play_round(self, number: int) -> dict[str, Any]:
+    @property
+    def global_model(self) -> Arrays:
+        """The global model as a whole `state_dict`, in which a tied weight has all its names."""
+        weights = self.initial | self.server.parameters | self.server.buffers
+        module = self.trainer.model.module
+        first_names = {id(tensor): name for name, tensor in weights_of(module).items()}
+        saved = module.state_dict(keep_vars=True).items()
+        names = {name: first_names.get(id(tensor)) for name, tensor in saved}
+        return {name: weights[first] for name, first in names.items() if first in weights}
+
+    def play_round(self, number: int, previous: Row | None = None) -> Row:
         """One row of the run's record. Round 0 only tests the initial model."""
-        measured = {}
-        if number > 0:
-            with np.errstate(all="ignore"):  # divergence is a result
-                measured = self.server.play_round(
-                    number, self.clients, self.spec.sampled, self.adversary
-                )
-        loss, predicted = self._test()
-        # A buffer may hold infinity on purpose, as an attention mask does.
-        diverged = not (math.isfinite(loss) and is_finite(self.server.parameters))
-        return {
-            "round": number,
-            "accuracy": float(np.mean(predicted == self.dataset.test_labels)),
-            "loss": math.inf if diverged else loss,
-            "diverged": diverged,
-            **measured,
-        }
+        if previous and previous["diverged"]:  # nothing comes back from NaN, so the result stands
+            kept = ("accuracy", "loss", "diverged", "metrics")
+            return {"round": number} | {name: previous[name] for name in kept}
+        with during(f"round {number}"), np.errstate(all="ignore"):  # divergence is a result
+            measured = self._train(number) if number else {}
+            tested = self.test()
+            self.check_globals()
+        return {"round": number} | tested | measured
 
-    def final_measures(self) -> dict[str, Any]:
-        confusion = np.zeros((len(self.dataset.classes),) * 2, np.int64)
-        np.add.at(confusion, (self.dataset.test_labels, self._test()[1]), 1)
-        labels, held_out = self.dataset.train_labels, self.partition.examples(held_out=True)
-        accuracies = [
-            float(np.mean(self.network.evaluate(self.train_images, own, labels)[1] == labels[own]))
-            if len(own)
-            else None
-            for own in held_out
+    def begin_round(self, number: int) -> list[Message]:
+        """Sample the round's clients, and let the strategy write to them."""
+        everyone = stream(self.spec.seed, "sampling", number).permutation(self.grid.clients)
+        self.grid.begin_round(sorted(everyone[: self.spec.sampled].tolist()))
+        self.clients.round = number
+        return self.server.configure(number, self.grid)
+
+    def exchange(self, messages: list[Message]) -> list[Message]:
+        """Have the clients train. Their buffers are merged here, and the rest is returned."""
+        replies = self.grid.send_and_receive(messages)
+        self.clients.require_all_obeyed()
+        self.server.merge_buffers(replies, self.initial)
+        return replies
+
+    def _train(self, number: int) -> Row:
+        warm_up_before = self.trainer.engine.warm_up_seconds
+        replies = self.exchange(self.begin_round(number))
+        row = self.server.describe(replies)
+        row["agg_time"], reported = self.server.aggregate(number, replies)
+        reported |= self.server.evaluate(number, self.grid)
+        row |= asdict(self.grid.traffic)
+        row["train_time"] -= self.trainer.engine.warm_up_seconds - warm_up_before
+        return row | {TRAIN_LOSS: reported.pop(TRAIN_LOSS, None), "reported": reported}
+
+    def _tamper(self, replies: Exchange) -> None:
+        if self.adversary:
+            self.adversary.tamper(self.clients.round, self.server.parameters, replies)
+
+    def check_globals(self) -> None:
+        if modules := self.plugins.modules:
+            self.guard.check(modules, weights_of(self.trainer.model.module).values())
+
+    def test(self) -> Row:
+        """Measure the global model on the test set."""
+        scores, targets = self._test_scores()
+        row: Row = self.task.measure(scores, targets)
+        # Only parameters count here: a buffer may hold infinity on purpose, as a mask does.
+        row["diverged"] = not (math.isfinite(row["loss"]) and is_finite(self.server.parameters))
+        if row["diverged"]:
+            row["loss"] = math.inf
+        row["metrics"] = [
+            math.nan if row["diverged"] else float(metric(scores.clone(), targets.clone(), **own))
+            for metric, own in self.metrics
         ]
+        return row
+
+    def final_measures(self, clients: int | None = None) -> Row:
+        """What is measured once, after the last round. A trial looks at only a few `clients`."""
+        scores, targets = self._test_scores()
+        tests = client_tests(self.dataset, self.partition, self.spec.seed)[:clients]
+        each = []
+        for client, test in enumerate(tests):
+            with during("final tests"), during(f"client {client}"):
+                each.append(self._measure_client(client, test, (scores[test], targets[test])))
+        self.check_globals()
         return {
-            "confusion": confusion.tolist(),
-            "holdout_accuracy": accuracies,
-            "holdout_size": [len(own) for own in held_out],
+            "confusion": self.task.confusion(scores, targets),
+            "personalised": self.trainer.method.is_personalised,
+            **{name: [row[name] for row in each] for name in each[0]},
         }
 
-    def _test(self) -> tuple[float, np.ndarray]:
-        self.network.load(to_weights(self.model, self.device))
-        torch.manual_seed(derived_seed(self.spec.seed, "test"))
-        labels = self.dataset.test_labels
-        return self.network.evaluate(self.test_images, np.arange(len(labels)), labels)
+    def _measure_client(self, client: int, test: np.ndarray, tested: tuple[Tensor, Tensor]) -> Row:
+        """A client's own model on its holdout and its test examples.
 
+        `tested` is the global model's result on the latter, which serves if the client has no other.
+        """
+        model = self.trainer.model.module  # still holds the global weights, unless personalised
+        if self.trainer.method.is_personalised:
+            model = self.trainer.personalize(self._final_request(client))
+            tested = predict(model, self.task, self.test_set, test) if len(test) else tested
+        holdout = self.clients.holdouts[client]
+        row: Row = {"holdout_size": len(holdout), "test_size": len(test)}
+        row["test_accuracy"] = self.task.measure(*tested)["accuracy"] if len(test) else None
+        row["holdout_accuracy"] = None
+        if len(holdout):
+            held_out = predict(model, self.task, self.trainer.examples, holdout)
+            row["holdout_accuracy"] = self.task.measure(*held_out)["accuracy"]
+        return row
 
-def build_strategy(spec: RunSpec) -> Strategy:
-    build = load_part(spec.strategy)
-    setting = [] if spec.strategy.plugin else [Setting(spec.partition.clients, spec.sampled)]
-    strategy = build(*setting, **spec.strategy.arguments)
-    if not isinstance(strategy, Strategy):
-        raise UserError(f"{spec.strategy.name} must be a flwr.serverapp.strategy.Strategy")
-    return strategy
+    def _final_request(self, client: int) -> Request:
+        """Nothing that a client does with this is kept, so that a longer run stays exact."""
+        state, personal = load_state(self.grid.states.get(client, RecordDict()), self.device)
+        parameters, buffers = (
+            to_weights({name: array.copy() for name, array in arrays.items()}, self.device)
+            for arrays in (self.server.parameters, self.server.buffers)
+        )
+        config = dict(self.server.config)
+        return Request(client, self.spec.rounds, parameters, buffers, config, {}, state, personal)
 
-
-def client_class(spec: RunSpec) -> type[Client]:
-    if spec.client:
-        method = load_part(spec.client)
-        if not (isinstance(method, type) and issubclass(method, Client)):
-            raise UserError(
-                f"{spec.client.name} must be a subclass of fedstudy.training.client.Client"
-            )
-        return method
-    return Client
+    def _test_scores(self) -> tuple[Tensor, Tensor]:
+        weights = to_weights(self.server.parameters | self.server.buffers, self.device)
+        model = self.trainer.model.holding(weights)
+        seed_globals(derived_seed(self.spec.seed, "test"))
+        return predict(model, self.task, self.test_set, np.arange(len(self.test_set.targets)))

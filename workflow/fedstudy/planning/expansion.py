@@ -1,22 +1,28 @@
 """Expand a study into its runs."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from dataclasses import asdict
 from itertools import product
 from typing import Any
 
 from pydantic import JsonValue
 
-from fedstudy.core.errors import UserError
-from fedstudy.core.specs import Part, PartitionSpec, RunSpec, Spec
-from fedstudy.planning.code import Code
+from fedstudy.core.source import library_versions
+from fedstudy.core.specs import Component, PartitionSpec, RunSpec, Spec
+from fedstudy.planning.components import Components
+from fedstudy.planning.layout import Cache
 from fedstudy.study import training
 from fedstudy.study.attacks import Attack
 from fedstudy.study.dataset_kinds import Source
-from fedstudy.study.datasets import MODELS
-from fedstudy.study.fields import Place, StudyMistakeError
+from fedstudy.study.fields import Kind, Place, StudyMistakeError, at
+from fedstudy.study.metrics import PluginMetric
 from fedstudy.study.schema import AXES, LABELS, Study, share_of
-from fedstudy.study.strategies import StrategyKind
+from fedstudy.study.strategy_row import Candidate, StrategyKind
+
+# A key covers these modules, and all that they import.
+SIMULATION = "fedstudy.federation.simulation"
+PARTITIONS = "fedstudy.data.partitions"
+ORDINARY_CLIENT = "fedstudy.training.client:Client"
 
 
 class Entry(Spec):
@@ -28,62 +34,113 @@ class Entry(Spec):
     attack: str
     strategy: str
     seed: int
-    tuned: dict[str, JsonValue]
-    run: str
+    tuned: dict[str, JsonValue]  # its point of the strategy's tuning grid
+    is_for_tuning: bool  # whether its seed is one of `tuning_seeds`
+    run: str  # the name of its spec
 
-    def describe(self) -> str:
+    @property
+    def cell(self) -> tuple[str, ...]:
+        return tuple(getattr(self, label) for label in LABELS)
+
+    def words(self) -> list[str]:
+        """The labels that tell this run from the study's others."""
         attack = [] if self.attack == "none" else [self.attack]
         tuned = [f"{key}={value}" for key, value in self.tuned.items()]
         labels = [self.experiment, self.dataset, self.distribution, *attack, self.strategy, *tuned]
-        return " / ".join([*labels, f"seed {self.seed}"])
+        return [*labels, f"seed {self.seed}"]
 
 
-class Grid(Spec):
-    sources: dict[str, Source]
-    partitions: dict[str, PartitionSpec]
-    runs: dict[str, RunSpec]
-    entries: list[Entry]
-
-
-@contextmanager
-def at(*place: str) -> Iterator[None]:
-    """Blame whatever goes wrong on a place in the study."""
-    try:
-        yield
-    except (UserError, StudyMistakeError) as error:
-        raise StudyMistakeError((*place, *getattr(error, "place", ())), str(error)) from error
-
-
-def expand(study: Study, sources: dict[str, Source], code: Code, versions: dict[str, str]) -> Grid:
-    """`sources` are the study's datasets by label."""
-    runs, entries = {}, []
+def expand(
+    study: Study,
+    sources: dict[str, Source],
+    components: Components,
+    cache: Cache,
+    revise: Callable[[RunSpec], RunSpec],
+) -> tuple[list[Entry], dict[str, RunSpec]]:
+    """The study's entries, and their specs by name. `sources` are its datasets by label."""
+    entries = []
+    runs = {}
+    versions = library_versions()
     for experiment in study.experiments:
         *axes, seeds = (study.axis(experiment, axis) for axis in AXES)
         for values in product([experiment], *axes):
             labels = dict(zip(LABELS, values, strict=True))
-            cell = Cell(study, sources[labels["dataset"]], code, labels)
-            for (tuned, row), seed in product(
-                study.strategies[labels["strategy"]].candidates(), seeds
-            ):
-                spec = cell.run(row, seed, versions)
-                runs[spec.name] = spec
-                entries.append(Entry(**labels, seed=seed, tuned=tuned, run=spec.name))
-    partitions = {spec.partition.key: spec.partition for spec in runs.values()}
-    # Rows of the same data share one download, from the address that any of them gives.
-    by_key = {one.key: one for one in sorted(sources.values(), key=lambda one: bool(one.url))}
-    return Grid(sources=by_key, partitions=partitions, runs=runs, entries=entries)
+            cell = Cell(study, labels, sources[labels["dataset"]], components, cache, versions)
+            tuning_seeds = study.own_tuning_seeds(labels["strategy"])
+            for candidate in study.strategies[labels["strategy"]].candidates():
+                for spec in map(revise, cell.runs(candidate, [*tuning_seeds, *seeds])):
+                    runs[spec.name] = spec
+                    entry = Entry(
+                        **labels,
+                        seed=spec.seed,
+                        tuned=candidate.point,
+                        is_for_tuning=spec.seed in tuning_seeds,
+                        run=spec.name,
+                    )
+                    entries.append(entry)
+    return entries, runs
 
 
 class Cell:
-    """One combination of labels."""
+    """One combination of labels. It makes the specs of its runs, or says what is wrong with it."""
 
-    def __init__(self, study: Study, source: Source, code: Code, labels: dict[str, str]) -> None:
-        self.study, self.source, self.code, self.labels = study, source, code, labels
+    def __init__(
+        self,
+        study: Study,
+        labels: dict[str, str],
+        source: Source,
+        components: Components,
+        cache: Cache,
+        versions: dict[str, str],
+    ) -> None:
+        self.study = study
+        self.labels = labels
+        self.source = source
+        self.components = components
+        self.cache = cache
+        self.versions = versions
         self.experiment = study.experiments[labels["experiment"]]
         self.dataset = study.datasets[labels["dataset"]]
         self.sampled = study.sampled(labels["experiment"])
 
-    def run(self, row: StrategyKind, seed: int, versions: dict[str, str]) -> RunSpec:
+    def runs(self, candidate: Candidate, seeds: list[int]) -> list[RunSpec]:
+        row = candidate.row
+        settings, holdout = self._training(row)
+        with at("datasets", self.labels["dataset"]):
+            inputs = self.dataset.inputs(self.source.shape)
+            model = self._model(candidate.model_arguments)
+        with at("strategies", self.labels["strategy"]):
+            strategy = self.components.resolve(row.reference, row.arguments)
+            client = self._client(row)
+        strategy_client = self.components.resolve(row.client_side, {}) if row.client_side else None
+        attack, attackers = self._attack()
+        metrics = self._metrics()
+        used = [one for one in (model, strategy, client, strategy_client, attack, *metrics) if one]
+        with at("strategies", self.labels["strategy"]):
+            self.components.require_compatible(used)
+        words = self.components.words(used) | self.components.package.words(SIMULATION)
+        return [
+            RunSpec(
+                partition=partition,
+                inputs=_settings_in_use(inputs, words),
+                training=_settings_in_use(settings, words),
+                model=model,
+                strategy=strategy,
+                client=client,
+                strategy_client=strategy_client,
+                attack=attack,
+                attackers=attackers,
+                metrics=metrics,
+                sampled=self.sampled,
+                rounds=self.experiment.rounds,
+                engine=self.study.engine,
+                code=self.components.package.digest(SIMULATION),
+                versions=self.versions,
+            )
+            for partition in self._partitions(holdout, seeds)
+        ]
+
+    def _training(self, row: StrategyKind) -> tuple[Any, float]:
         place = ("strategies", self.labels["strategy"])
         layers: list[tuple[Place, training.Training]] = [
             (("training",), self.study.training),
@@ -95,58 +152,77 @@ class Cell:
         self._refuse(place, row.objection(self.sampled, settings))
         if self.study.strategies[self.labels["strategy"]].tune and not holdout:
             self._refuse((*place, "tune"), "tuning picks on the holdout data. Set holdout above 0")
-        with at("datasets", self.labels["dataset"]):
-            inputs, model = self.dataset.inputs(self.source.shape), self._model()
-        with at(*place):
-            strategy = self.code.part(getattr(row, "builder", row.kind), row.arguments)
-            client = row.client or row.own_client
-            client_part = self.code.part(client) if client else None
-        return RunSpec(
-            partition=self._partition(holdout, seed, versions["numpy"]),
-            inputs=inputs,
-            model=model,
-            training=settings,
-            strategy=strategy,
-            client=client_part,
-            attack=self._attack(),
-            sampled=self.sampled,
-            rounds=self.experiment.rounds,
-            code=self.code.digest("fedstudy.running.run"),
-            versions=versions,
-        )
+        return settings, holdout
 
-    def _model(self) -> Part:
+    def _model(self, tuned: dict[str, Any]) -> Component:
         model = self.dataset.model_for(self.source.shape)
+        if tuned and not model.is_plugin:
+            raise StudyMistakeError(("model",), f"{model.kind} has no arguments to tune")
         with at("model"):
-            built_in = f"fedstudy.training.models:{model.replace('-', '_')}"
-            return self.code.part(built_in if model in MODELS else model)
+            arguments = model.keys_beyond(Kind) | tuned
+            return self.components.resolve(model.reference, arguments, "model", self.source)
 
-    def _partition(self, holdout: float, seed: int, numpy: str) -> PartitionSpec:
-        label, clients = self.labels["distribution"], self.experiment.clients
-        distribution = self.study.distributions[label]
-        self._refuse(("distributions", label), distribution.objection(self.source, clients))
-        part = self.code.part(distribution.builder, distribution.model_dump(exclude={"kind"}))
-        return PartitionSpec(
-            dataset=self.source.key,
-            distribution=part,
-            clients=clients,
-            holdout=holdout,
-            seed=seed,
-            numpy=numpy,
-        )
+    def _client(self, row: StrategyKind) -> Component | None:
+        personal = {"personal": row.personal} if row.personal else {}
+        if not row.client:
+            return self.components.resolve(ORDINARY_CLIENT, personal) if personal else None
+        with at("client"):
+            return self.components.resolve(row.client.reference, row.client.arguments | personal)
 
-    def _attack(self) -> Part | None:
-        attack, clients = self.study.attacks[self.labels["attack"]], self.experiment.clients
-        if not isinstance(attack, Attack):
-            return None
-        arguments: dict[str, Any] = attack.model_dump(exclude={"kind", "fraction"})
-        arguments["attackers"] = share_of(clients, attack.fraction)
-        if not arguments["attackers"]:
-            message = f"{attack.fraction:g} of {clients} clients is none. Raise fraction or clients"
-            self._refuse(("attacks", self.labels["attack"], "fraction"), message)
-        return self.code.part(attack.builder, arguments)
+    def _partitions(self, holdout: float, seeds: list[int]) -> list[PartitionSpec]:
+        place = ("distributions", self.labels["distribution"])
+        row = self.study.distributions[self.labels["distribution"]]
+        clients = self.experiment.clients
+        self._refuse(place, row.objection(self.source, clients))
+        with at(*place):
+            context = (self.source, clients, self.cache)
+            arguments = row.keys_beyond(Kind)
+            distribution = self.components.resolve(row.reference, arguments, "distribution", *context)
+        return [
+            PartitionSpec(
+                dataset=self.source.key,
+                distribution=distribution,
+                clients=clients,
+                holdout=holdout,
+                seed=seed,
+                code=self.components.package.digest(PARTITIONS),
+                numpy=self.versions["numpy"],
+            )
+            for seed in seeds
+        ]
+
+    def _attack(self) -> tuple[Component | None, int | None]:
+        """The attack, and how many clients carry it out."""
+        place = ("attacks", self.labels["attack"])
+        row = self.study.attacks[self.labels["attack"]]
+        if not isinstance(row, Attack):
+            return None, None
+        clients = self.experiment.clients
+        attackers = share_of(clients, row.fraction)
+        if not attackers:
+            message = f"{row.fraction:g} of {clients} clients is none. Raise fraction or clients"
+            self._refuse((*place, "fraction"), message)
+        with at(*place):
+            return self.components.resolve(row.reference, row.keys_beyond(Attack)), attackers
+
+    def _metrics(self) -> list[Component]:
+        metrics = []
+        for label, row in self.study.metrics.items():
+            with at("metrics", label):
+                metrics.append(self.components.resolve(row.reference, row.keys_beyond(PluginMetric)))
+        return metrics
 
     def _refuse(self, place: Place, objection: str | None) -> None:
         if objection:
             where = f"experiment '{self.labels['experiment']}' on '{self.labels['dataset']}'"
             raise StudyMistakeError(place, f"in {where}, {objection}")
+
+
+def _settings_in_use(settings: Any, words: set[str]) -> dict[str, Any]:
+    """A dataclass's values, without those at their default that the run's code never names.
+
+    So adding a setting redoes no run, while changing the default of one that is in use does.
+    """
+    defaults = asdict(type(settings)())
+    values = asdict(settings).items()
+    return {key: value for key, value in values if key in words or value != defaults[key]}

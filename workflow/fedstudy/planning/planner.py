@@ -1,122 +1,117 @@
-"""From a study file to a plan and a snapshot of the code that will carry it out."""
+"""From a study file to its plan."""
 
-import hashlib
-import json
-import subprocess
+import os
 from collections.abc import Mapping
-from importlib import metadata
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fedstudy.core.files import write
-from fedstudy.core.locations import PACKAGE, REFERENCE, ROOT
-from fedstudy.core.specs import digest
+from fedstudy.core.locations import REFERENCE
+from fedstudy.core.reads import Fingerprints
+from fedstudy.core.source import PackageSource
+from fedstudy.core.specs import Component
+from fedstudy.data.scales import check_scale
 from fedstudy.data.sources import identify
-from fedstudy.planning.code import Code, library_versions
-from fedstudy.planning.expansion import at, expand
-from fedstudy.planning.plan import Plan
+from fedstudy.planning.components import Components
+from fedstudy.planning.expansion import expand
+from fedstudy.planning.layout import Cache, Layout
+from fedstudy.planning.plan import Plan, plugin_id
 from fedstudy.planning.published import read_published
-from fedstudy.study.fields import StudyMistakeError
+from fedstudy.planning.records import revised
+from fedstudy.planning.snapshot import Snapshot, current_commit
+from fedstudy.study.dataset_kinds import Source
+from fedstudy.study.datasets import PluginDataset
+from fedstudy.study.fields import StudyMistakeError, at
 from fedstudy.study.reading import StudyFile
+from fedstudy.study.schema import Study
 
 
-def make_plan(path: Path, overrides: Mapping[str, Any]) -> tuple[Plan, dict[str, bytes]]:
-    """The plan, and the files of its snapshot."""
+@dataclass(frozen=True)
+class Planned:
+    """A plan, with the file that it came from and the code that will carry it out."""
+
+    file: StudyFile
+    plan: Plan
+    snapshot: Snapshot
+
+
+def make_plan(path: Path, overrides: Mapping[str, Any]) -> Planned:
     file = StudyFile(path, overrides)
-    study, code, versions = file.study, Code(path.absolute().parent), library_versions()
-    data_dir, results_dir = (
-        Path(name).expanduser() for name in (study.data_dir, study.results_dir)
+    study = file.study
+    package = PackageSource()
+    snapshot = Snapshot(package)
+    layout = Layout(
+        results_dir=Path(study.results_dir).expanduser(),
+        name=study.name,
+        study_folder=path.absolute().parent.resolve(),
+        snapshot=snapshot.digest,
     )
-    with file.blamed():
-        _check_results_dir(results_dir, study.name)
-        used = {label for name in study.experiments for label in study.axis(name, "datasets")}
-        sources = {}
-        for label in filter(used.__contains__, study.datasets):
-            with at("datasets", label):
-                memos = results_dir / "cache" / "memos"
-                sources[label] = identify(study.datasets[label], data_dir.absolute(), code, memos)
-        grid = expand(study, sources, code, versions)
-        with at("published"):
-            published = (
-                read_published(code.study_folder / study.published, study)
-                if study.published
-                else []
-            )
-    files = code.files | _drawing_files()
+    components = Components(layout.study_folder, package)
+    fingerprints = Fingerprints(layout.study_folder, package)
+    with file.with_line_numbers():
+        _check_places(layout, study)
+        sources, readers = _identify_datasets(study, components, layout.cache)
+        entries, runs = expand(
+            study,
+            sources,
+            components,
+            layout.cache,
+            revise=lambda spec: revised(spec, layout.cache, fingerprints),
+        )
+        published = []
+        if study.published:
+            with at("published"):
+                published = read_published(layout.study_folder / study.published, study)
+    found = components.findings
     plan = Plan(
         settings=study.model_dump(),
-        grid=grid,
+        layout=layout,
+        sources=sources,
+        readers=readers,
+        entries=entries,
+        runs=runs,
+        reads={plugin_id(*plugin): findings.reads for plugin, findings in found.items()},
+        plugin_sources={path: text for one in found.values() for path, text in one.sources.items()},
         published=published,
-        results_dir=results_dir,
-        snapshot=digest(
-            {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
-        ),
-        versions=versions,
-        commit=_commit(),
+        commit=current_commit(),
     )
-    return plan, files
+    return Planned(file, plan, snapshot)
 
 
-def write_snapshot(folder: Path, files: dict[str, bytes]) -> None:
-    for name, content in files.items():
-        if not (folder / name).exists() or (folder / name).read_bytes() != content:
-            write(folder / name, content)
+def _identify_datasets(
+    study: Study, components: Components, cache: Cache
+) -> tuple[dict[str, Source], dict[str, Component]]:
+    """The datasets that some experiment uses, and the plug-ins behind any of them, by label."""
+    used = {label for name in study.experiments for label in study.axis(name, "datasets")}
+    data_dir = Path(study.data_dir).expanduser().absolute()
+    sources = {}
+    readers = {}
+    for label, row in study.datasets.items():
+        if label not in used:
+            continue
+        with at("datasets", label):
+            if isinstance(row, PluginDataset):
+                readers[label] = components.resolve(row.reference, row.arguments, "dataset", cache)
+                sources[label] = components.of_plugins([readers[label]])[0].built
+                check_scale(sources[label].values, row.mean, row.std)
+            else:
+                digest = components.package.digest
+                memos = cache.root / "memos"
+                sources[label] = identify(row, data_dir, components.study_folder, digest, memos)
+    return sources, readers
 
 
-def _check_results_dir(results_dir: Path, name: str) -> None:
-    if set("{}") & set(str(results_dir)):
-        raise StudyMistakeError(
-            ("results_dir",), "Snakemake cannot use a path with braces; choose another"
-        )
-    folder = results_dir / name
-    if folder.resolve().is_relative_to(REFERENCE):
-        raise StudyMistakeError(
-            ("results_dir",), "the reference results are never written to; choose another"
-        )
-    # Drawing empties these two, which must never hit a folder that someone made by hand.
-    is_ours = (folder / "provenance.json").exists()
-    if not is_ours and any(
-        (folder / inner).exists() for inner in ("tables", "figures", "study.yaml")
-    ):
-        message = (
-            f"{folder} holds files that fedstudy did not make. Choose another name, or move them"
-        )
-        raise StudyMistakeError(("name",), message)
-
-
-def _drawing_files() -> dict[str, bytes]:
-    """Templates, and the reference results that a report compares with."""
-    paths = [
-        *(ROOT / "paper").glob("*"),
-        *(REFERENCE / name for name in ("provenance.json", "study.yaml", "summary.csv")),
-    ]
-    files = {
-        f"fedstudy/bundled/{p.relative_to(ROOT).as_posix()}": p.read_bytes()
-        for p in paths
-        if p.is_file()
-    }
-    return files | {
-        f"fedstudy/render/{p.name}": p.read_bytes() for p in (PACKAGE / "render").glob("*.jinja")
-    }
-
-
-def _commit() -> str | None:
-    if ROOT.is_relative_to(PACKAGE):  # installed; pip notes the commit of a git+ address
-        origin = json.loads(metadata.distribution("fedstudy").read_text("direct_url.json") or "{}")
-        return origin.get("vcs_info", {}).get("commit_id")
-    if not (ROOT / ".git").exists():
-        return None
-    command = [
-        "git",
-        "-C",
-        str(ROOT),
-        "describe",
-        "--always",
-        "--dirty",
-        "--abbrev=40",
-        "--exclude=*",
-    ]
-    try:
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
-    except (OSError, subprocess.CalledProcessError):
-        return None
+def _check_places(layout: Layout, study: Study) -> None:
+    place = ("results_dir",)
+    if set("{}") & set(str(layout.results_dir)):
+        raise StudyMistakeError(place, "Snakemake cannot use a path with braces; choose another")
+    if layout.folder.resolve().is_relative_to(REFERENCE):
+        raise StudyMistakeError(place, "the reference results are never written to; choose another")
+    for folder in (layout.folder, layout.cache.root):
+        existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        if not (existing.is_dir() and os.access(existing, os.W_OK)):
+            raise StudyMistakeError(place, f"cannot write in {existing}; choose another folder")
+    for name in study.rules:
+        if not (layout.study_folder / name).is_file():
+            message = f"there is no file {name}; paths are relative to the study file"
+            raise StudyMistakeError(("rules",), message)

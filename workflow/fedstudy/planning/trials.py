@@ -1,87 +1,115 @@
-"""Try a study's plug-ins before any job starts."""
+"""Try plug-ins on a few real examples. Each function runs in a child process."""
 
-import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
-from inspect import signature
-from pathlib import Path
+from dataclasses import replace
 
 import cloudpickle
+import numpy as np
 import torch
-from flwr.serverapp.strategy import (
-    DifferentialPrivacyServerSideAdaptiveClipping,
-    DifferentialPrivacyServerSideFixedClipping,
-    FedProx,
-)
 
-from fedstudy.core.errors import UserError
-from fedstudy.core.loading import PLUGINS, load_part
+from fedstudy.attacks.attack import Attack
+from fedstudy.core.arguments import check_attributes, named_parameters
+from fedstudy.core.errors import UserError, during
+from fedstudy.core.importing import freeze
+from fedstudy.core.plugins import Plugins
 from fedstudy.core.specs import RunSpec
-from fedstudy.federation.simulation import build_strategy, client_class
-from fedstudy.federation.wire import act_as_server
-from fedstudy.planning.plan import Plan
+from fedstudy.data.client_tests import has_real_clients
+from fedstudy.data.partitions import make_partition
+from fedstudy.data.store import Dataset
+from fedstudy.federation import assembly
+from fedstudy.federation.simulation import Simulation
+from fedstudy.planning.datasets import cached_dataset
+from fedstudy.planning.expansion import Entry
+from fedstudy.planning.isolation import show
+from fedstudy.planning.layout import Layout
+from fedstudy.planning.probes import explaining
 from fedstudy.study.dataset_kinds import Source
-from fedstudy.training.network import build_model
+from fedstudy.training.model import BatchNorm
+from fedstudy.training.tasks import Task
 
-CLIPPING = (
-    DifferentialPrivacyServerSideAdaptiveClipping,
-    DifferentialPrivacyServerSideFixedClipping,
-)
+Runs = list[tuple[Entry, RunSpec]]
+CPU = torch.device("cpu")
+CLIENTS = 2
+STEPS = 2
+TEST_EXAMPLES_PER_CLASS = 2
 
 
-def try_plugins(plan: Plan) -> None:
-    act_as_server()
-    tried = set()
-    for entry in plan.grid.entries:
-        spec = plan.grid.runs[entry.run]
-        if (case := (entry.dataset, entry.strategy, str(entry.tuned))) in tried:
-            continue
-        tried.add(case)
-        source = plan.grid.sources[spec.partition.dataset]
-        with _blamed(f"datasets > {entry.dataset} > model"):
-            leaked = _changing_buffers(spec, source)
-        with _blamed(f"strategies > {entry.strategy}"):
-            strategy = build_strategy(spec)
-            cloudpickle.dumps(strategy)  # as every checkpoint will
-            client_class(spec)
-            own = set(signature(type(strategy)).parameters) if spec.strategy.plugin else set()
-            for key in own & set(entry.tuned) - set(spec.strategy.arguments):
+def try_model(layout: Layout, source: Source, runs: Runs) -> None:
+    """The model must take the data, and every batch that the runs' clients will give it."""
+    dataset = cached_dataset(source, layout.cache, show)
+    spec = runs[0][1]
+    with explaining(layout.study_folder) as plugins:
+        examples = assembly.build_examples(spec, dataset.train_inputs, dataset.train_labels, CPU)
+        sample = assembly.sample_of(examples)[0]
+        task = Task(len(dataset.classes))
+        model = assembly.model_builder(spec, plugins, task, sample)().train()
+        task.study_outputs(model, sample.clone())
+        if any(isinstance(layer, BatchNorm) for layer in model.modules()):
+            try:
+                model(sample[:1])
+            except ValueError:
+                _refuse_single_examples(dataset, runs, plugins)
+
+
+def _refuse_single_examples(dataset: Dataset, runs: Runs, plugins: Plugins) -> None:
+    problem = "the model's BatchNorm cannot train on one example, but"
+    for entry, spec in runs:
+        if spec.training["batch_size"] == 1:
+            raise UserError(f"{problem} '{entry.strategy}' has a batch_size of 1. Raise it")
+    for entry, spec in {spec.partition.key: (entry, spec) for entry, spec in runs}.values():
+        partition = make_partition(spec.partition, dataset, plugins.load(spec.partition.distribution))
+        for client, own in enumerate(partition.examples(held_out=False)):
+            if len(own) == 1:
+                names = dataset.client_names if has_real_clients(dataset, partition) else None
+                name = f" ('{names[client]}')" if names else ""
                 raise UserError(
-                    f"'{key}' is both a training key and an argument of {spec.strategy.name}. To "
-                    f"tune the argument, also give '{key}' a value in the row"
-                )
-            if isinstance(strategy, FedProx) and not spec.client:
-                raise UserError(
-                    "FedProx only sends mu. Add 'client: file.py:ProximalClient', with "
-                    "'from fedstudy.training.proximal import ProximalClient' in that file"
-                )
-            if isinstance(strategy, CLIPPING) and leaked:
-                raise UserError(
-                    f"the model of '{entry.dataset}' learns the buffer {leaked[0]} from the data, "
-                    "which clipping and noise do not cover. Use GroupNorm in place of BatchNorm"
+                    f"{problem} client {client}{name} has only one to train on, under "
+                    f"'{entry.distribution}' with seed {entry.seed}. Give it more examples, leave it "
+                    "out, or use GroupNorm"
                 )
 
 
-def _changing_buffers(spec: RunSpec, source: Source) -> list[str]:
-    model = build_model(load_part(spec.model), source.shape, source.classes, seed=0)
-    before = {name: buffer.clone() for name, buffer in model.named_buffers()}
-    model.train()(torch.randn(4, *source.shape)).sum().backward()
-    return [name for name, buffer in model.named_buffers() if not torch.equal(buffer, before[name])]
+def try_run(layout: Layout, source: Source, runs: Runs) -> dict[str, str]:
+    """Begin the first run, with a few clients and steps. Returns the user's files that it imported.
+
+    The strategy's aggregation is not tried, since it may need every client's reply.
+    """
+    dataset = _with_few_test_examples(cached_dataset(source, layout.cache, show))
+    spec = runs[0][1].changed(engine="plain")
+    with explaining(layout.study_folder) as plugins:
+        for entry, other in {str(entry.tuned): (entry, other) for entry, other in runs}.values():
+            _check_arguments(entry, other, plugins)
+        partition = make_partition(spec.partition, dataset, plugins.load(spec.partition.distribution))
+        simulation = Simulation(spec, dataset, partition, CPU, plugins)
+        simulation.trainer.most_steps = STEPS
+        with during("round 1"), np.errstate(all="ignore"):
+            simulation.exchange(simulation.begin_round(1)[:CLIENTS])
+        simulation.final_measures(clients=1)
+        with during("saving a checkpoint"):
+            cloudpickle.dumps(simulation.state)
+        return {path: freeze(text) for path, text in plugins.importer.sources.items()}
 
 
-@contextmanager
-def _blamed(place: str) -> Iterator[None]:
-    try:
-        yield
-    except UserError as error:
-        raise UserError(f"{place}: {error}") from error
-    except Exception as error:
-        own = [
-            f
-            for f in traceback.extract_tb(error.__traceback__)
-            if Path(f.filename).is_relative_to(PLUGINS)
-        ]
-        line = f"{Path(own[-1].filename).name}, line {own[-1].lineno}: " if own else ""
-        raise UserError(
-            f"{place}: a trial failed: {line}{type(error).__name__}: {error}"
-        ) from error
+def _check_arguments(entry: Entry, spec: RunSpec, plugins: Plugins) -> None:
+    assembly.build_strategy(spec, plugins)
+    method = assembly.build_method(spec, plugins)
+    if spec.attack:
+        with during(f"attack '{entry.attack}'"):
+            check_attributes(plugins.load(spec.attack), Attack, spec.attack.arguments)
+    takes = {spec.strategy.name: named_parameters(plugins.load(spec.strategy)).keys()}
+    takes[method.client.__name__] = getattr(method.client, "__annotations__", {}).keys()
+    given = spec.strategy.arguments.keys() | method.arguments.keys()
+    for name, parameters in takes.items():
+        for key in parameters & (entry.tuned.keys() & spec.training.keys()) - given:
+            raise UserError(
+                f"'{key}' is both a training key and an argument of {name}. To tune the argument, "
+                f"also give '{key}' a value in the row"
+            )
+
+
+def _with_few_test_examples(dataset: Dataset) -> Dataset:
+    labels = dataset.test_labels
+    by_class = (np.flatnonzero(labels == label) for label in np.unique(labels))
+    kept = np.concatenate([examples[:TEST_EXAMPLES_PER_CLASS] for examples in by_class])
+    return replace(
+        dataset, test_inputs=dataset.test_inputs[kept], test_labels=labels[kept], test_owners=None
+    )

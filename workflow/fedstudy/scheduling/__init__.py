@@ -1,1 +1,1 @@
-"""What the Snakefile needs to start jobs and to report on them."""
+"""What the Snakefile needs to lay out jobs, start them and report on them."""

@@ -1,1 +1,1 @@
-"""Flower's strategies and our corrections, one file per family."""
+"""The built-in methods, a file each, with their server and client sides together."""

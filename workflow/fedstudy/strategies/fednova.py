@@ -1,41 +1,37 @@
-"""FedNova: updates normalised by how far local SGD could go (Wang et al., 2020)."""
-
-from collections.abc import Iterable
+"""Updates normalised by how far each client's SGD could go."""
 
 import numpy as np
 from flwr.app import Message
 
-from fedstudy.federation.messages import PARAMETERS, WEIGHT, metrics_of, parameters_of, to_record
-from fedstudy.federation.server import Setting
-from fedstudy.strategies.common import ANY_NODES, Aggregate, FromStart
+from fedstudy.federation.messages import WEIGHT, metrics_of, parameters_of, set_parameters
+from fedstudy.strategies.common import Aggregate, Rule
 from fedstudy.training.client import Client, Weights
 
-REACH = "effective-steps"
+EFFECTIVE_STEPS = "effective-steps"
 
 
 class NovaClient(Client):
-    """Reports a_i: the total weight of its gradients after K steps with momentum rho."""
-
-    stackable = True
+    """Reports a_i: the summed weight of its gradients after K steps with momentum rho."""
 
     def update(self, weights: Weights) -> Weights:
-        rho, steps = self.training.momentum, self.steps
-        self.metrics[REACH] = (steps - rho * (1 - rho**steps) / (1 - rho)) / (1 - rho)
+        rho = self.training.momentum
+        still_in_momentum = rho * (1 - rho**self.steps) / (1 - rho)
+        self.metrics[EFFECTIVE_STEPS] = (self.steps - still_in_momentum) / (1 - rho)
         return weights
 
 
-class FedNova(FromStart):
-    """w <- w + (sum_i p_i a_i) sum_i p_i (w_i - w) / a_i, where p_i = n_i / n."""
+class FedNova(Rule):
+    """FedNova (Wang et al., 2020). With p_i = n_i / n, and a_i from `NovaClient`:
 
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(**ANY_NODES)
+    w <- w + (sum_i p_i a_i) sum_i p_i (w_i - w) / a_i
+    """
 
-    def aggregate_train(self, server_round: int, replies: Iterable[Message]) -> Aggregate:
-        replies = list(replies)
-        reach, sizes = (np.array([metrics_of(r)[key] for r in replies]) for key in (REACH, WEIGHT))
-        factors = np.average(reach, weights=sizes) / reach
+    def combine(self, server_round: int, replies: list[Message]) -> Aggregate:
+        steps = np.array([metrics_of(reply)[EFFECTIVE_STEPS] for reply in replies])
+        sizes = np.array([metrics_of(reply)[WEIGHT] for reply in replies])
+        factors = np.average(steps, weights=sizes) / steps
         for reply, factor in zip(replies, factors.tolist(), strict=True):
             sent = parameters_of(reply)
-            scaled = {n: a + factor * (sent[n] - a) for n, a in self.start_arrays.items()}
-            reply.content[PARAMETERS] = to_record(scaled)
-        return super().aggregate_train(server_round, replies)
+            scaled = {name: w + factor * (sent[name] - w) for name, w in self.start_arrays.items()}
+            set_parameters(reply, scaled)
+        return super().combine(server_round, replies)

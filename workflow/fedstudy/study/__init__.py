@@ -1,1 +1,1 @@
-"""Validate a study, expand it into runs and compute their keys. Imports no torch."""
+"""The schema of a study file, and its reader."""

@@ -1,44 +1,72 @@
 """The kinds of attack."""
 
-from fedstudy.study.fields import Kind, NonNegative, Positive, Share
+from pydantic import Field
 
-MODULE = "fedstudy.federation.attacks"
+from fedstudy.study.fields import Kind, NonNegative, Open, Positive, Share
+
+PACKAGE = "fedstudy.attacks"
+
+
+class NoAttack(Kind):
+    """Every client is honest."""
 
 
 class Attack(Kind):
-    fraction: Share = 0.2
+    """Some clients, chosen by the seed, attack in every round that samples them."""
+
+    fraction: Share = Field(default=0.2, description="The share of clients that attack, rounded")
+
+
+class PluginAttack(Open, Attack):
+    """A subclass of `fedstudy.attacks.attack.Attack`."""
 
 
 class LabelFlip(Attack):
-    builder = f"{MODULE}:LabelFlip"
+    """Attackers train on class K − 1 − y in place of y."""
+
+    builder = f"{PACKAGE}.label_flip:LabelFlip"
 
 
 class SignFlip(Attack):
-    builder = f"{MODULE}:SignFlip"
-    scale: Positive = 1.0
+    """Attackers send the opposite of their own update."""
+
+    builder = f"{PACKAGE}.sign_flip:SignFlip"
+    scale: Positive = Field(default=1.0, description="Multiplies the flipped update")
 
 
 class Gaussian(Attack):
-    builder = f"{MODULE}:GaussianNoise"
-    scale: Positive = 1.0
+    """Attackers send Gaussian noise."""
+
+    builder = f"{PACKAGE}.gaussian:GaussianNoise"
+    scale: Positive = Field(default=1.0, description="The noise's standard deviation")
 
 
 class InnerProduct(Attack):
-    builder = f"{MODULE}:InnerProduct"
-    scale: Positive = 1.0
+    """Attackers send the opposite of the mean honest update."""
+
+    builder = f"{PACKAGE}.inner_product:InnerProduct"
+    scale: Positive = Field(default=1.0, description="Multiplies the flipped mean")
 
 
 class Alie(Attack):
-    builder = f"{MODULE}:Alie"
-    z: NonNegative | None = None
+    """Attackers shift the mean honest update by a few standard deviations."""
+
+    builder = f"{PACKAGE}.alie:Alie"
+    z: NonNegative | None = Field(
+        default=None,
+        description="The shift. Without one, the largest that still leaves enough honest updates "
+        "further from the mean",
+    )
 
 
 class NotANumber(Attack):
-    builder = f"{MODULE}:NotANumber"
+    """Attackers send NaN."""
+
+    builder = f"{PACKAGE}.not_a_number:NotANumber"
 
 
 ATTACKS: dict[str, type[Kind]] = {
-    "none": Kind,
+    "none": NoAttack,
     "label-flip": LabelFlip,
     "sign-flip": SignFlip,
     "gaussian": Gaussian,

@@ -1,15 +1,23 @@
 """The kinds of distribution: how a training set is shared among clients."""
 
+from typing import ClassVar
+
+from pydantic import Field
+
 from fedstudy.study.dataset_kinds import Source
-from fedstudy.study.fields import Count, Kind, Positive
+from fedstudy.study.fields import Count, Kind, Open, Positive
+
+PACKAGE = "fedstudy.data.distributions"
 
 
 class Distribution(Kind):
-    builder = "fedstudy.data.partitions:iid"
+    """A way to share a training set among clients."""
+
+    least_examples_key: ClassVar[str | None] = None  # the key that gives a client's least size
 
     def objection(self, source: Source, clients: int) -> str | None:
-        """Why the data cannot be shared so, and what to change."""
-        key = next((key for key in ("min_size", "shards_per_client") if hasattr(self, key)), None)
+        """Why the data cannot be shared in this way, and what to change."""
+        key = self.least_examples_key
         each = getattr(self, key) if key else 1
         if clients * each <= source.examples:
             return None
@@ -19,26 +27,51 @@ class Distribution(Kind):
         )
 
 
+class PluginDistribution(Open, Distribution):
+    """A function of (dataset, clients, rng) that returns the client of each training example."""
+
+
+class Iid(Distribution):
+    """Shuffle the examples, and deal them out evenly."""
+
+    builder = f"{PACKAGE}.iid:iid"
+
+
 class Dirichlet(Distribution):
-    builder = "fedstudy.data.partitions:dirichlet"
-    alpha: Positive = 0.5
-    min_size: Count = 10
-    self_balancing: bool = False
+    """Cut each class at shares that are drawn from a Dirichlet distribution."""
+
+    builder = f"{PACKAGE}.dirichlet:dirichlet"
+    least_examples_key = "min_size"
+    alpha: Positive = Field(default=0.5, description="The concentration. Lower is more skewed")
+    min_size: Count = Field(
+        default=10, description="Draw again, up to 1,000 times, while a client has fewer examples"
+    )
+    self_balancing: bool = Field(
+        default=False, description="Whether a client that holds its even share gets no more"
+    )
 
 
 class Shards(Distribution):
-    builder = "fedstudy.data.partitions:shards"
-    shards_per_client: Count = 2
+    """Sort by label, cut into equal shards, and deal those out."""
+
+    builder = f"{PACKAGE}.shards:shards"
+    least_examples_key = "shards_per_client"
+    shards_per_client: Count = Field(default=2, description="How many shards each client gets")
 
 
 class Quantity(Distribution):
-    builder = "fedstudy.data.partitions:quantity"
-    alpha: Positive = 0.5
-    min_size: Count = 10
+    """Clients of unequal size, with the classes evenly mixed."""
+
+    builder = f"{PACKAGE}.quantity:quantity"
+    least_examples_key = "min_size"
+    alpha: Positive = Field(default=0.5, description="The concentration. Lower is more unequal")
+    min_size: Count = Field(default=10, description="Examples that every client gets first")
 
 
 class Given(Distribution):
-    builder = "fedstudy.data.partitions:given"
+    """The data's own clients."""
+
+    builder = f"{PACKAGE}.given:given"
 
     def objection(self, source: Source, clients: int) -> str | None:
         if source.owners is None:
@@ -52,7 +85,7 @@ class Given(Distribution):
 
 
 DISTRIBUTIONS: dict[str, type[Distribution]] = {
-    "iid": Distribution,
+    "iid": Iid,
     "dirichlet": Dirichlet,
     "shards": Shards,
     "quantity": Quantity,

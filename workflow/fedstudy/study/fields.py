@@ -1,14 +1,15 @@
 """The building blocks of a study's schema."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Annotated, Any, ClassVar, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, PlainSerializer, model_validator
 
-from fedstudy.core.errors import suggest
+from fedstudy.core.errors import UserError, suggest
 
-Place = tuple[str | int, ...]
+Place = tuple[str | int, ...]  # the keys that lead to a value in the study
 LONGEST_LABEL = 60
 PLUGIN = re.compile(r"(?P<file>.+\.py):(?P<name>\w+)")
 
@@ -33,12 +34,6 @@ def _label(text: str) -> str:
     return text
 
 
-def _plugin(text: str) -> str:
-    if not PLUGIN.fullmatch(text):
-        raise ValueError(f"write a plug-in as file.py:Name, not '{text}'")
-    return text
-
-
 def _distinct(values: list[Any]) -> list[Any]:
     if not values:
         raise ValueError("list at least one value, or leave the key out")
@@ -59,11 +54,19 @@ BelowOne = Annotated[Number, Field(ge=0, lt=1)]
 Share = Annotated[Number, Field(gt=0, le=1)]
 Count = Annotated[Whole, Field(ge=1)]
 Label = Annotated[str, AfterValidator(_label)]
-Plugin = Annotated[str, AfterValidator(_plugin)]
 OneOrMore = Annotated[
     list[T], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 ]
 Distinct = Annotated[OneOrMore[T], AfterValidator(_distinct)]
+
+
+@contextmanager
+def at(*place: str) -> Iterator[None]:
+    """Put whatever goes wrong down to a place in the study."""
+    try:
+        yield
+    except (UserError, StudyMistakeError) as error:
+        raise StudyMistakeError((*place, *getattr(error, "place", ())), str(error)) from error
 
 
 class Section(BaseModel):
@@ -84,27 +87,58 @@ class Section(BaseModel):
 
 
 class Kind(Section):
-    """A section whose other keys depend on its `kind`."""
+    """A section that names some code by its `kind`. Its other keys depend on that."""
 
-    kind: str
-    builder: ClassVar[str]  # module:name, called with the section's own keys
+    kind: str = Field(description="A built-in name, or a plug-in as `file.py:name`")
+    builder: ClassVar[str]  # module:name of a built-in, which is called with `arguments`
+
+    @property
+    def is_plugin(self) -> bool:
+        return PLUGIN.fullmatch(self.kind) is not None
+
+    @property
+    def reference(self) -> str:
+        """Where the code is: module:name, or file.py:name."""
+        return self.kind if self.is_plugin else self.builder
+
+    def keys_beyond(self, base: type["Kind"]) -> dict[str, Any]:
+        """This section's values, without the keys that every section of its sort has."""
+        return self.model_dump(exclude=set(base.model_fields))
 
 
-def by_kind(kinds: Mapping[str, type[Kind]], plugin: type[Kind] | None = None) -> BeforeValidator:
-    return BeforeValidator(_chooser(kinds, plugin))
+class Open(Kind):
+    """A plug-in. Keys that fedstudy does not know are its arguments."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, JsonValue]
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
 
 
-def _chooser(kinds: Mapping[str, type[Kind]], plugin: type[Kind] | None) -> Callable[[Any], Kind]:
-    choices = [*kinds, *(["file.py:Name"] if plugin else [])]
+def by_kind(kinds: Mapping[str, type[Kind]], plugin: type[Kind]) -> BeforeValidator:
+    """Validate a section with the class that its `kind` calls for. A bare name is a `kind`."""
+    choices = [*kinds, "file.py:name"]
 
     def choose(data: Any) -> Kind:
+        data = {"kind": data} if isinstance(data, str) else data
         if not isinstance(data, Mapping) or not isinstance(data.get("kind"), str):
             raise ValueError(f"give a kind, as in {{kind: {choices[0]}}}. {suggest(data, choices)}")
-        if plugin and PLUGIN.fullmatch(data["kind"]):
+        if PLUGIN.fullmatch(data["kind"]):
             return plugin.model_validate(data)
         if data["kind"] not in kinds:
             message = f"unknown kind '{data['kind']}'. {suggest(data['kind'], choices)}"
             raise StudyMistakeError(("kind",), message)
         return kinds[data["kind"]].model_validate(data)
 
-    return choose
+    return BeforeValidator(choose)
+
+
+def _name_or_mapping(section: Kind) -> Any:
+    values = section.model_dump()
+    return values if len(values) > 1 else section.kind
+
+
+# A model or client without arguments is written as its bare name.
+AS_TYPED = PlainSerializer(_name_or_mapping)

@@ -16,15 +16,21 @@ from fedstudy.core.errors import UserError
 from fedstudy.study.fields import Place, StudyMistakeError
 from fedstudy.study.schema import AXES, Study
 
-MOST_BYTES, MOST_VALUES = 250_000, 100_000
-TEXT, MERGE, NULL = (f"tag:yaml.org,2002:{name}" for name in ("str", "merge", "null"))
+MOST_BYTES = 250_000
+MOST_VALUES = 100_000  # aliases can make a small file hold very many
+TEXT = "tag:yaml.org,2002:str"
+MERGE = "tag:yaml.org,2002:merge"
+NULL = "tag:yaml.org,2002:null"
 
 
 class StudyFile:
+    """A study as read from `path`, with `overrides` from the command line merged over it."""
+
     def __init__(self, path: Path, overrides: Mapping[str, Any] | None = None) -> None:
-        self.path, self.overrides = path, _typed(dict(overrides or {}), ())
+        self.path = path
+        self.overrides = _typed(dict(overrides or {}), ())
         self.lines: dict[Place, int] = {}
-        with self.blamed():
+        with self.with_line_numbers():
             data = {"name": path.stem, **self._parse()}
             if self.overrides.get("published"):  # typed at a prompt, so relative to it
                 self.overrides["published"] = str(Path(self.overrides["published"]).absolute())
@@ -34,7 +40,7 @@ class StudyFile:
                 raise _mistake(error.errors()[0]) from error
 
     @contextmanager
-    def blamed(self) -> Iterator[None]:
+    def with_line_numbers(self) -> Iterator[None]:
         """Turn a mistake into a message with its file, line and keys."""
         try:
             yield
@@ -56,7 +62,7 @@ class StudyFile:
                 )
             document = yaml.compose(self.path.read_bytes())
             if not isinstance(document, MappingNode):
-                raise UserError(f"{self.path} holds no keys. Start from 'fedstudy init quick'.")
+                raise UserError(f"{self.path} holds no keys. Start from 'fedstudy init'.")
             self._visit(document, ())
             return dict(yaml.constructor.construct_document(document))
         except OSError as error:
@@ -92,7 +98,8 @@ class StudyFile:
             for key, value in node.value:
                 if not isinstance(key, ScalarNode):
                     raise StudyMistakeError(place, "a label with brackets or braces needs quotes")
-                inner, first = (*place, key.value), self.lines.get((*place, key.value))
+                inner = (*place, key.value)
+                first = self.lines.get(inner)
                 self.lines[inner] = key.start_mark.line + 1
                 if first:
                     raise StudyMistakeError(
@@ -106,6 +113,7 @@ class StudyFile:
 
 
 def _holds_text(place: Place) -> bool:
+    """Whether the value at this place is a name, even if it looks like a number or a date."""
     match place:
         case ("name" | "data_dir" | "results_dir",) | ("datasets", _, "path"):
             return True

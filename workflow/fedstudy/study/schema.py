@@ -5,19 +5,21 @@ import re
 import unicodedata
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SerializeAsAny, field_validator, model_validator
+from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
 
 from fedstudy.core.errors import suggest
-from fedstudy.study.attacks import ATTACKS
+from fedstudy.core.metrics import is_reserved
+from fedstudy.study.attacks import ATTACKS, NoAttack, PluginAttack
 from fedstudy.study.dataset_kinds import DATASETS
-from fedstudy.study.datasets import DatasetKind
-from fedstudy.study.distributions import DISTRIBUTIONS, Distribution
+from fedstudy.study.datasets import DatasetKind, PluginDataset
+from fedstudy.study.distributions import DISTRIBUTIONS, Distribution, Iid, PluginDistribution
 from fedstudy.study.fields import (
     Count,
     Distinct,
     Kind,
     Label,
     NonNegative,
+    OneOrMore,
     Positive,
     Section,
     Share,
@@ -26,58 +28,111 @@ from fedstudy.study.fields import (
     Whole,
     by_kind,
 )
-from fedstudy.study.strategies import STRATEGIES, FedAvg, PluginStrategy, StrategyKind
+from fedstudy.study.metrics import PluginMetric
+from fedstudy.study.strategies import STRATEGIES, FedAvg
+from fedstudy.study.strategy_row import PluginStrategy, StrategyKind
 from fedstudy.study.training import Training
 
-MOST_RUNS, MOST_CLIENTS, MOST_ROUNDS = 20_000, 10_000, 10_000
+MOST_RUNS = 20_000
+MOST_CLIENTS = 10_000
+MOST_ROUNDS = 10_000
 AXES = ("datasets", "distributions", "attacks", "strategies", "seeds")
-LABELS = ("experiment", "dataset", "distribution", "attack", "strategy")  # of a cell
+LABELS = ("experiment", "dataset", "distribution", "attack", "strategy")  # together, one cell
 AXIS_OF = dict(zip(LABELS[1:], AXES[:-1], strict=True))
-PLACES = {"data_dir", "results_dir", "device"}  # where things are; no part of a result
+PLACES = {"data_dir", "results_dir", "device"}  # these say where things are, and change no result
 
-Seed = Annotated[Whole, Field(ge=0, lt=2**63)]
+
+def _listed(seeds: Any) -> Any:
+    """A bare 5 could mean five seeds or the seed 5. A bare 0 can mean only the seed."""
+    if isinstance(seeds, int) and not isinstance(seeds, bool) and seeds > 0:
+        several = str(list(range(seeds))) if seeds <= 5 else f"[0, 1, ..., {seeds - 1}]"
+        raise ValueError(f"list the seeds: {several} for {seeds} of them, or [{seeds}] for that one")
+    return seeds
+
+
+Seeds = Annotated[Distinct[Annotated[Whole, Field(ge=0, lt=2**63)]], BeforeValidator(_listed)]
 Labelled = Annotated[dict[Label, T], Field(min_length=1)]
+DatasetRow = Annotated[SerializeAsAny[DatasetKind], by_kind(DATASETS, PluginDataset)]
+DistributionRow = Annotated[SerializeAsAny[Distribution], by_kind(DISTRIBUTIONS, PluginDistribution)]
+AttackRow = Annotated[SerializeAsAny[Kind], by_kind(ATTACKS, PluginAttack)]
+StrategyRow = Annotated[SerializeAsAny[StrategyKind], by_kind(STRATEGIES, PluginStrategy)]
+MetricRow = Annotated[PluginMetric, by_kind({}, PluginMetric)]
 
 
 class Network(Section):
-    mbps: Positive
-    latency_ms: NonNegative = 0.0
+    """Each client's link to the server, from which a transfer time is modelled."""
+
+    mbps: Positive = Field(description="Its speed, in megabits a second")
+    latency_ms: NonNegative = Field(default=0.0, description="Its delay each way, in milliseconds")
 
 
 class Experiment(Section):
-    clients: Annotated[Count, Field(le=MOST_CLIENTS)] = 10
-    rounds: Annotated[Count, Field(le=MOST_ROUNDS)] = 25
-    participation: Share | None = None
-    training: Training = Training()
-    datasets: Distinct[str] | None = None
-    distributions: Distinct[str] | None = None
-    attacks: Distinct[str] | None = None
-    strategies: Distinct[str] | None = None
-    seeds: Distinct[Seed] | None = None
+    """It crosses all the study's datasets, distributions, attacks, strategies and seeds."""
+
+    clients: Count = Field(default=10, le=MOST_CLIENTS, description="How many clients there are")
+    rounds: Count = Field(default=25, le=MOST_ROUNDS, description="How many rounds a run lasts")
+    participation: Share | None = Field(default=None, description="In place of the study's")
+    training: Training = Field(default=Training(), description="Training keys for this experiment")
+    datasets: Distinct[str] | None = Field(default=None, description="Use only these labels")
+    distributions: Distinct[str] | None = Field(default=None, description="Use only these labels")
+    attacks: Distinct[str] | None = Field(default=None, description="Use only these labels")
+    strategies: Distinct[str] | None = Field(default=None, description="Use only these labels")
+    seeds: Seeds | None = Field(default=None, description="In place of the study's")
 
 
 class Study(Section):
-    name: str
-    seeds: Distinct[Seed] = [0, 1, 2]
-    training: Training = Training()
-    participation: Share = 1.0
-    datasets: Labelled[Annotated[SerializeAsAny[DatasetKind], by_kind(DATASETS)]]
-    distributions: Labelled[Annotated[SerializeAsAny[Distribution], by_kind(DISTRIBUTIONS)]] = {
-        "IID": Distribution(kind="iid")
-    }
-    attacks: Labelled[Annotated[SerializeAsAny[Kind], by_kind(ATTACKS)]] = {
-        "none": Kind(kind="none")
-    }
-    strategies: Labelled[
-        Annotated[SerializeAsAny[StrategyKind], by_kind(STRATEGIES, PluginStrategy)]
-    ] = {"FedAvg": FedAvg(kind="fedavg")}
-    experiments: Labelled[Experiment] = {"main": Experiment()}
-    network: Network | None = None
-    delta: Annotated[Positive, Field(lt=1)] = 1e-5
-    published: str | None = None
-    data_dir: str = "data"
-    results_dir: str = "results"
-    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """A study file. The keys under `datasets`, `strategies` and the like are labels of your own."""
+
+    name: str = Field(description="The folder under `results_dir`. Without one, the file's name")
+    seeds: Seeds = Field(
+        default=[0, 1, 2],
+        description="A list. One seed gives every strategy the same partition, initial model and "
+        "batches",
+    )
+    tuning_seeds: Seeds | None = Field(
+        default=None,
+        description="Tune on these seeds, and then run only the chosen settings on `seeds`",
+    )
+    training: Training = Field(default=Training(), description="How clients train")
+    participation: Share = Field(
+        default=1.0,
+        description="The share of clients sampled each round, rounded, and at least one client",
+    )
+    datasets: Labelled[DatasetRow] = Field(description="The datasets, by label")
+    distributions: Labelled[DistributionRow] = Field(
+        default={"IID": Iid(kind="iid")}, description="Ways to share the data among clients, by label"
+    )
+    attacks: Labelled[AttackRow] = Field(
+        default={"none": NoAttack(kind="none")}, description="The attacks, by label"
+    )
+    strategies: Labelled[StrategyRow] = Field(
+        default={"FedAvg": FedAvg(kind="fedavg")},
+        description="The strategies, by label. The first is the baseline",
+    )
+    experiments: Labelled[Experiment] = Field(
+        default={"main": Experiment()}, description="The experiments, by label"
+    )
+    metrics: dict[Label, MetricRow] = Field(
+        default={}, description="Metrics of your own, by the name of their column"
+    )
+    network: Network | None = Field(default=None, description="Adds a modelled transfer time")
+    delta: Positive = Field(default=1e-5, lt=1, description="The δ at which ε is reported")
+    published: str | None = Field(default=None, description="A CSV file of values to compare with")
+    engine: Literal["auto", "plain"] = Field(
+        default="auto",
+        description="`auto` takes the fastest engine that is shown to train as plain torch does. "
+        "`plain` is plain torch, for checking that",
+    )
+    rules: OneOrMore[str] = Field(default=[], description="Files with Snakemake rules of your own")
+    data_dir: str = Field(default="data", description="A torchvision root. It may be read-only")
+    results_dir: str = Field(
+        default="results", description="Holds the study's folder and the cache that studies share"
+    )
+    device: Literal["auto", "cpu", "cuda"] = Field(
+        default="auto",
+        description="`auto` is `cuda` if there is a GPU, else `cpu`. `cuda` without a working GPU "
+        "is an error",
+    )
 
     @field_validator("name")
     @classmethod
@@ -91,31 +146,48 @@ class Study(Section):
             )
         return name
 
+    @field_validator("metrics")
+    @classmethod
+    def _names_are_free(cls, metrics: dict[str, PluginMetric]) -> dict[str, PluginMetric]:
+        for name in filter(is_reserved, metrics):
+            raise StudyMistakeError((name,), "fedstudy has a column of this name; choose another")
+        return metrics
+
     @model_validator(mode="after")
-    def _grid_exists(self) -> Self:
-        runs = 0
+    def _experiments_are_valid(self) -> Self:
         for label, experiment in self.experiments.items():
             for axis in AXES[:-1]:
-                for entry in getattr(experiment, axis) or ():
-                    if entry not in getattr(self, axis):
-                        message = (
-                            f"no such label as '{entry}'. {suggest(entry, getattr(self, axis))}"
-                        )
-                        raise StudyMistakeError(("experiments", label, axis), message)
-            others = math.prod(len(self.axis(label, axis)) for axis in AXES if axis != "strategies")
-            for strategy in self.axis(label, "strategies"):
-                runs += others * math.prod(map(len, self.strategies[strategy].tune.values()))
-        if runs > MOST_RUNS:
+                known = getattr(self, axis)
+                for unknown in [row for row in getattr(experiment, axis) or () if row not in known]:
+                    message = f"no such label as '{unknown}'. {suggest(unknown, known)}"
+                    raise StudyMistakeError(("experiments", label, axis), message)
+            if shared := sorted({*self.axis(label, "seeds")} & {*(self.tuning_seeds or [])}):
+                message = f"{shared[0]} is also a seed of experiment '{label}'. Tune on other seeds"
+                raise StudyMistakeError(("tuning_seeds",), message)
+        if (runs := sum(map(self._count_runs, self.experiments))) > MOST_RUNS:
             message = f"the grid has {runs:,} runs, and the limit is {MOST_RUNS:,}. Split the study"
             raise StudyMistakeError(("experiments",), message)
         return self
+
+    def _count_runs(self, experiment: str) -> int:
+        settings = math.prod(len(self.axis(experiment, axis)) for axis in AXES[:3])
+        runs = 0
+        for label in self.axis(experiment, "strategies"):
+            points = math.prod(map(len, self.strategies[label].tune.values()))
+            seeds = len(self.axis(experiment, "seeds")) + len(self.own_tuning_seeds(label))
+            runs += settings * points * seeds
+        return runs
+
+    def own_tuning_seeds(self, strategy: str) -> list[int]:
+        """The seeds that serve only to tune this strategy."""
+        return list(self.tuning_seeds or []) if self.strategies[strategy].tune else []
 
     def axis(self, experiment: str, axis: str) -> list[Any]:
         """The labels, or seeds, that an experiment crosses along one of `AXES`."""
         return list(getattr(self.experiments[experiment], axis) or getattr(self, axis))
 
     def sampled(self, experiment: str) -> int:
-        """Clients in each round."""
+        """How many clients take part in each round."""
         own = self.experiments[experiment]
         return max(1, share_of(own.clients, own.participation or self.participation))
 
@@ -132,5 +204,5 @@ class Study(Section):
 
 
 def share_of(clients: int, share: float) -> int:
-    """To the nearest client; halves round up."""
+    """A share of the clients as a whole number. A half is rounded up."""
     return math.floor(clients * share + 0.5 + 1e-9)

@@ -1,126 +1,69 @@
-"""The kinds of strategy: their parameters, under Flower's names, and their preconditions."""
+"""The built-in strategies: their arguments, under Flower's names, and their preconditions."""
 
-from collections.abc import Iterator
-from itertools import product
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, ClassVar
 
-from pydantic import ConfigDict, Field, JsonValue, ValidationError, model_validator
+from pydantic import Field
 
-from fedstudy.core.errors import suggest
 from fedstudy.core.settings import TrainingSettings
-from fedstudy.study.fields import (
-    BelowOne,
-    Count,
-    Distinct,
-    Kind,
-    NonNegative,
-    Plugin,
-    Positive,
-    StudyMistakeError,
-    Whole,
-)
-from fedstudy.study.training import Training
+from fedstudy.study.fields import BelowOne, Count, NonNegative, Positive, Whole
+from fedstudy.study.strategy_row import StrategyKind
 
 PACKAGE = "fedstudy.strategies"
-TUNABLE_TRAINING = [key for key in Training.model_fields if key != "holdout"]
-
-
-class StrategyKind(Kind):
-    training: Training = Training()
-    tune: dict[str, Distinct[JsonValue]] = {}
-    client: Plugin | None = None
-
-    own_client: ClassVar[str | None] = None
-    private: ClassVar[bool] = False  # whether an epsilon holds for it
-    clips: ClassVar[bool] = False
-
-    @property
-    def arguments(self) -> dict[str, Any]:
-        return self.model_dump(exclude=set(StrategyKind.model_fields))
-
-    def objection(self, sampled: int, training: TrainingSettings) -> str | None:
-        """Why the rule is not defined for these clients a round or their optimiser."""
-        return None
-
-    def candidates(self) -> Iterator[tuple[dict[str, Any], Self]]:
-        """Each point of the tuning grid, and this row with its values filled in."""
-        for values in product(*self.tune.values()):
-            point = dict(zip(self.tune, values, strict=True))
-            yield point, self._with(point)
-
-    def _with(self, point: dict[str, Any]) -> Self:
-        row = self.model_dump(exclude={"tune"})
-        for key, value in point.items():
-            is_training = key in TUNABLE_TRAINING and key not in row
-            (row["training"] if is_training else row)[key] = value
-        return self.model_validate(row)
-
-    @model_validator(mode="after")
-    def _coherent(self) -> Self:
-        if self.client and self.own_client:
-            message = f"{self.kind} has a client side of its own. Subclass it in a plug-in strategy"
-            raise StudyMistakeError(("client",), message)
-        known = [*self.arguments, *TUNABLE_TRAINING]
-        for key, values in self.tune.items():
-            is_free = self.model_config["extra"] == "allow" and key not in (
-                *StrategyKind.model_fields,
-                "holdout",
-            )
-            if key not in known and not is_free:
-                raise StudyMistakeError(("tune", key), f"cannot be tuned. {suggest(key, known)}")
-            for value in values:
-                try:
-                    self._with({key: value})
-                except ValidationError as error:
-                    problem = error.errors()[0]["msg"].removeprefix("Value error, ")
-                    raise StudyMistakeError(
-                        ("tune", key), f"{value!r} will not do: {problem}"
-                    ) from error
-        return self
-
-
-class PluginStrategy(StrategyKind):
-    model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, JsonValue]
+ServerRate = Annotated[Positive, Field(description="The server's learning rate")]
 
 
 class FedAvg(StrategyKind):
+    """The mean of the clients' models, weighted by their examples."""
+
     builder = f"{PACKAGE}.fedavg:fedavg"
 
 
 class FedAvgM(StrategyKind):
+    """Averaging with momentum at the server."""
+
     builder = f"{PACKAGE}.fedavgm:fedavgm"
-    server_momentum: BelowOne = 0.9  # Flower's default of 0 is plain FedAvg
-    server_learning_rate: Positive = 1.0
+    server_momentum: BelowOne = Field(
+        default=0.9, description="The server's momentum. Flower's default of 0 is plain FedAvg"
+    )
+    server_learning_rate: ServerRate = 1.0
 
 
 class FedAdagrad(StrategyKind):
-    builder = f"{PACKAGE}.fedopt:fedadagrad"
-    eta: Positive = 0.1
-    tau: Positive = 1e-3
+    """Adagrad at the server."""
+
+    builder = f"{PACKAGE}.fedadagrad:fedadagrad"
+    eta: ServerRate = 0.1
+    tau: Positive = Field(default=1e-3, description="Added to the step's denominator")
 
 
 class FedAdam(FedAdagrad):
-    builder = f"{PACKAGE}.fedopt:fedadam"
-    beta_1: BelowOne = 0.9
-    beta_2: BelowOne = 0.99
+    """Adam at the server."""
+
+    builder = f"{PACKAGE}.fedadam:fedadam"
+    beta_1: BelowOne = Field(default=0.9, description="The decay of the mean update")
+    beta_2: BelowOne = Field(default=0.99, description="The decay of the mean squared update")
 
 
 class FedYogi(FedAdam):
-    builder = f"{PACKAGE}.fedopt:fedyogi"
-    eta: Positive = 0.01
+    """Yogi at the server."""
+
+    builder = f"{PACKAGE}.fedyogi:fedyogi"
+    eta: ServerRate = 0.01
 
 
 class FedProx(StrategyKind):
+    """Averaging, with clients held near the global model."""
+
     builder = f"{PACKAGE}.fedprox:fedprox"
-    own_client = "fedstudy.training.proximal:ProximalClient"
-    proximal_mu: NonNegative = 0.01
+    proximal_mu: NonNegative = Field(default=0.01, description="The weight of the proximal term")
 
 
 class Scaffold(StrategyKind):
+    """Control variates that correct each client's drift."""
+
     builder = f"{PACKAGE}.scaffold:Scaffold"
-    own_client = f"{PACKAGE}.scaffold:ScaffoldClient"
-    server_learning_rate: Positive = 1.0
+    client_side = f"{PACKAGE}.scaffold:ScaffoldClient"
+    server_learning_rate: ServerRate = 1.0
 
     def objection(self, sampled: int, training: TrainingSettings) -> str | None:
         if training.optimizer != "sgd" or training.momentum or not training.lr:
@@ -132,8 +75,10 @@ class Scaffold(StrategyKind):
 
 
 class FedNova(StrategyKind):
+    """Averaging of updates that are normalised by each client's number of steps."""
+
     builder = f"{PACKAGE}.fednova:FedNova"
-    own_client = f"{PACKAGE}.fednova:NovaClient"
+    client_side = f"{PACKAGE}.fednova:NovaClient"
 
     def objection(self, sampled: int, training: TrainingSettings) -> str | None:
         if training.optimizer != "sgd":
@@ -142,12 +87,16 @@ class FedNova(StrategyKind):
 
 
 class FedMedian(StrategyKind):
+    """The median in each coordinate."""
+
     builder = f"{PACKAGE}.median:Median"
 
 
 class TrimmedMean(StrategyKind):
-    builder = f"{PACKAGE}.median:TrimmedMean"
-    beta: Annotated[NonNegative, Field(lt=0.5)] = 0.2
+    """The mean in each coordinate, without the extremes."""
+
+    builder = f"{PACKAGE}.trimmed_mean:TrimmedMean"
+    beta: NonNegative = Field(default=0.2, lt=0.5, description="The share left out at each end")
 
     def objection(self, sampled: int, training: TrainingSettings) -> str | None:
         if self.beta and int(self.beta * sampled) == 0:
@@ -158,26 +107,34 @@ class TrimmedMean(StrategyKind):
 
 
 class GeometricMedian(StrategyKind):
-    builder = f"{PACKAGE}.median:GeometricMedian"
+    """The point with the least summed distance to the clients' models."""
+
+    builder = f"{PACKAGE}.geometric_median:GeometricMedian"
 
 
 class Krum(StrategyKind):
+    """The one model that lies closest to its neighbours."""
+
     builder = f"{PACKAGE}.krum:Krum"
-    num_malicious_nodes: Annotated[Whole, Field(ge=0)] = 1
-    factor: ClassVar[int] = 2
+    num_malicious_nodes: Whole = Field(default=1, ge=0, description="f, the attackers to allow for")
+    clients_per_attacker: ClassVar[int] = 2
 
     def objection(self, sampled: int, training: TrainingSettings) -> str | None:
-        needed = self.factor * self.num_malicious_nodes + 3
+        needed = self.clients_per_attacker * self.num_malicious_nodes + 3
         if sampled < needed:
             return (
-                f"{self.kind} needs {self.factor}f + 3 = {needed} clients a round, not {sampled}. "
-                "Lower num_malicious_nodes (f), or raise clients"
+                f"{self.kind} needs {self.clients_per_attacker}f + 3 = {needed} clients a round, "
+                f"not {sampled}. Lower num_malicious_nodes (f), or raise clients"
             )
         return None
 
 
 class MultiKrum(Krum):
-    num_nodes_to_select: Count | None = None
+    """FedAvg of the models that lie closest to their neighbours."""
+
+    num_nodes_to_select: Count | None = Field(
+        default=None, description="How many to average. Without it, n − f"
+    )
 
     def objection(self, sampled: int, training: TrainingSettings) -> str | None:
         honest = sampled - self.num_malicious_nodes
@@ -187,25 +144,41 @@ class MultiKrum(Krum):
 
 
 class Bulyan(Krum):
-    builder = f"{PACKAGE}.krum:Bulyan"
-    factor = 4
+    """Repeated Krum, followed by a trimmed mean."""
+
+    builder = f"{PACKAGE}.bulyan:Bulyan"
+    clients_per_attacker = 4
 
 
-class DpFixed(StrategyKind):
-    builder = f"{PACKAGE}.privacy:FixedClipping"
-    private = clips = True
-    noise_multiplier: NonNegative = 0.5
-    clipping_norm: Positive = 1.0
+class Clipping(StrategyKind):
+    """A rule that clips the updates and adds noise."""
+
+    private = True
+    clips = True
+    noise_multiplier: NonNegative = Field(
+        default=0.5, description="z: the noise's standard deviation over the clip norm"
+    )
 
 
-class DpAdaptive(StrategyKind):
-    builder = f"{PACKAGE}.privacy:AdaptiveClipping"
-    private = clips = True
-    noise_multiplier: NonNegative = 0.5
-    initial_clipping_norm: Positive = 0.1
-    target_clipped_quantile: Annotated[NonNegative, Field(le=1)] = 0.5
-    clip_norm_lr: Annotated[Positive, Field(le=10)] = 0.2
-    clipped_count_stddev: NonNegative | None = None
+class DpFixed(Clipping):
+    """Differential privacy with a fixed clip norm."""
+
+    builder = f"{PACKAGE}.dp_fixed:FixedClipping"
+    clipping_norm: Positive = Field(default=1.0, description="The norm to clip each update to")
+
+
+class DpAdaptive(Clipping):
+    """Differential privacy with a clip norm that follows the updates."""
+
+    builder = f"{PACKAGE}.dp_adaptive:AdaptiveClipping"
+    initial_clipping_norm: Positive = Field(default=0.1, description="The first round's clip norm")
+    target_clipped_quantile: NonNegative = Field(
+        default=0.5, le=1, description="The quantile of the update norms that the clip norm follows"
+    )
+    clip_norm_lr: Positive = Field(default=0.2, le=10, description="How fast the clip norm moves")
+    clipped_count_stddev: NonNegative | None = Field(
+        default=None, description="The noise on the count of unclipped updates. Without it, n / 20"
+    )
 
     def objection(self, sampled: int, training: TrainingSettings) -> str | None:
         stddev = sampled / 20 if self.clipped_count_stddev is None else self.clipped_count_stddev
@@ -219,7 +192,9 @@ class DpAdaptive(StrategyKind):
 
 
 class DpAdaptiveFlower(DpAdaptive):
-    builder = f"{PACKAGE}.privacy:FlowerAdaptiveClipping"
+    """Flower's adaptive clipping, whose norm moves the wrong way. It has no privacy guarantee."""
+
+    builder = f"{PACKAGE}.dp_adaptive_flower:FlowerAdaptiveClipping"
     private = False
 
 

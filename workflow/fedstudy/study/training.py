@@ -1,24 +1,40 @@
 """The `training:` keys, which a dataset, an experiment and a strategy override in turn."""
 
+from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from fedstudy.core.settings import TrainingSettings
+from fedstudy.core.settings import SGD_ONLY, TrainingSettings
 from fedstudy.study.fields import BelowOne, Count, NonNegative, Place, Section, StudyMistakeError
 
 DEFAULT_HOLDOUT = 0.2
-SGD_ONLY = ("momentum", "weight_decay")
 
 
 class Training(Section):
-    optimizer: Literal["adam", "sgd"] | None = None
-    lr: NonNegative | None = None
-    momentum: BelowOne | None = None
-    weight_decay: NonNegative | None = None
-    batch_size: Annotated[Count, Field(le=1_000_000)] | None = None
-    epochs: Annotated[Count, Field(le=1000)] | None = None
-    holdout: BelowOne | None = None
+    """How clients train. A dataset, an experiment and a strategy override these, in that order."""
+
+    optimizer: Literal["adam", "sgd"] | None = Field(
+        default=None, description="`adam` or `sgd`. Each client starts a new one every round"
+    )
+    lr: NonNegative | None = Field(default=None, description="The clients' learning rate")
+    momentum: BelowOne | None = Field(default=None, description="For `sgd` only")
+    weight_decay: NonNegative | None = Field(default=None, description="For `sgd` only")
+    batch_size: Annotated[Count, Field(le=1_000_000)] | None = Field(
+        default=None,
+        description="The last batch may be short. With BatchNorm, a last batch of one joins the "
+        "one before",
+    )
+    epochs: Annotated[Count, Field(le=1000)] | None = Field(
+        default=None, description="Passes over a client's training examples in a round"
+    )
+    holdout: BelowOne | None = Field(
+        default=None, description="The share of each client's examples that it never trains on"
+    )
+
+
+def defaults() -> dict[str, Any]:
+    return asdict(TrainingSettings()) | {"holdout": DEFAULT_HOLDOUT}
 
 
 def resolve(layers: list[tuple[Place, Training]]) -> tuple[TrainingSettings, float]:
@@ -32,9 +48,8 @@ def resolve(layers: list[tuple[Place, Training]]) -> tuple[TrainingSettings, flo
         merged |= given
         origin |= dict.fromkeys(given, place)
     holdout = merged.pop("holdout", DEFAULT_HOLDOUT)
-    settings = TrainingSettings(**merged)
     for key in SGD_ONLY:
-        if merged.get(key) and settings.optimizer != "sgd":
+        if merged.get(key) and merged.get("optimizer") != "sgd":
             message = "only sgd takes this key. Add 'optimizer: sgd', or remove it"
             raise StudyMistakeError((*origin[key], key), message)
-    return settings, holdout
+    return TrainingSettings(**merged), holdout

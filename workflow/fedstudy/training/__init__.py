@@ -1,1 +1,1 @@
-"""Models, local training and evaluation. Imports torch, never flwr or snakemake."""
+"""A client's training and the testing of models. It uses torch, and never Flower."""

@@ -1,78 +1,91 @@
-"""Images resident on the device, and the order and augmentation in which a client sees them."""
+"""The order in which a client sees its examples."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from fedstudy.core.settings import InputSettings
+from fedstudy.core.randomness import stream
 
-MARGIN = 4
-# A draw is one example as one batch sees it: a row of integers with these columns.
-INDEX, LABEL, TOP, LEFT, FLIP = range(5)
-
-
-def draw_epochs(
-    examples: np.ndarray, labels: np.ndarray, epochs: int, rng: np.random.Generator
-) -> np.ndarray:
-    """(epoch, example, column). Drawn on the host, so every device trains on the same batches."""
-    draws = np.empty((epochs, len(examples), 5), np.int64)
-    for epoch in draws:
-        order = rng.permutation(len(examples))
-        epoch[:, INDEX], epoch[:, LABEL] = examples[order], labels[order]
-        epoch[:, [TOP, LEFT]] = rng.integers(2 * MARGIN + 1, size=(len(examples), 2))
-        epoch[:, FLIP] = rng.integers(2, size=len(examples))
-    return draws
+# A draw is one example as one batch sees it: a row of integers with these columns. The last three
+# say how an image is cropped and flipped.
+INDEX, TOP, LEFT, FLIP = range(4)
+COLUMNS = 4
+MARGIN = 4  # pixels of padding around an image, from which its crop is taken
+PREPARED_AT_ONCE = 256  # examples: enough to spread the cost of a call, few enough for a CPU cache
 
 
-def split_batches(draws: np.ndarray, batch_size: int, *, avoid_single: bool) -> list[np.ndarray]:
-    """With `avoid_single`, a lone last example joins the batch before it."""
-    cuts = range(batch_size, draws.shape[1] - avoid_single, batch_size)
-    return [batch for epoch in draws for batch in np.split(epoch, cuts)]
+class Inputs(Protocol):
+    """The inputs of a training or test set. training/inputs/ has a class for each kind."""
 
-
-class Images:
-    """Turns stored images into a model's input: normalised, and channels-last in memory."""
-
-    def __init__(self, stored: np.ndarray, settings: InputSettings, device: torch.device) -> None:
-        self.stored, self.settings, self.device = (
-            torch.from_numpy(stored).to(device),
-            settings,
-            device,
-        )
-        _, height, width, channels = stored.shape
-        self.shape = channels, height, width
-        mean, std = (
-            np.resize(values, width * channels) for values in (settings.mean, settings.std)
-        )
-        brightest = 255 if stored.dtype == np.uint8 else 1
-        self.scale = torch.tensor(1 / (brightest * std), dtype=torch.float32, device=device)
-        self.shift = torch.tensor(-mean / std, dtype=torch.float32, device=device)
-        self.rows, self.columns, self.channels = (
-            torch.arange(length, device=device) for length in (height, width, channels)
-        )
+    shape: tuple[int, ...]  # of one example, as a model gets it
+    device: torch.device
 
     def plain(self, indices: Tensor) -> Tensor:
-        return self._normalise(self.stored.index_select(0, indices).flatten(2))
+        """These examples, for testing."""
 
     def augmented(self, draws: Tensor) -> Tensor:
-        """Crop after zero-padding the raw image, then flip, for all draws at once."""
-        crop, flip = self.settings.crop, self.settings.flip
-        if not (crop or flip):
-            return self.plain(draws[:, INDEX])
-        images, count = self.stored.index_select(0, draws[:, INDEX]), len(draws)
-        columns = self.columns.expand(count, -1)
-        if flip:
-            columns = torch.where(draws[:, FLIP, None] == 1, self.columns.flip(0), columns)
-        if crop:
-            images = functional.pad(images, (0, 0, MARGIN, MARGIN, MARGIN, MARGIN))
-            tops = torch.arange(count, device=self.device) * images.shape[1] + draws[:, TOP]
-            images = images.flatten(0, 1).index_select(0, (tops[:, None] + self.rows).flatten())
-            columns = columns + draws[:, LEFT, None]
-        lines = images.view(count, len(self.rows), -1)
-        picks = (columns[:, :, None] * len(self.channels) + self.channels).view(count, 1, -1)
-        return self._normalise(lines.gather(2, picks.expand(-1, len(self.rows), -1)))
+        """These draws, for training."""
 
-    def _normalise(self, lines: Tensor) -> Tensor:
-        images = torch.addcmul(self.shift, lines, self.scale)
-        return images.unflatten(2, (len(self.columns), len(self.channels))).permute(0, 3, 1, 2)
+
+@dataclass(frozen=True)
+class Examples:
+    """A training or test set on its device."""
+
+    inputs: Inputs
+    targets: Tensor
+
+
+@dataclass(frozen=True)
+class Batches:
+    """One client's (inputs, targets) pairs for one round, over all its epochs.
+
+    Every loop over them gives the same batches, and `len` is their number.
+    """
+
+    examples: Examples
+    indices: np.ndarray  # of this client's training examples
+    seed: tuple[int, int, int]  # the run's seed, the round and the client
+    batch_size: int
+    epochs: int
+    avoid_single: bool = False  # BatchNorm cannot train on a batch of one
+    limit: int | None = None  # on the number of batches
+
+    def with_epochs(self, epochs: int) -> "Batches":
+        """The same examples for another number of epochs."""
+        return replace(self, epochs=epochs)
+
+    def __len__(self) -> int:
+        return len(self.draws)
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        inputs, targets = self.examples.inputs, self.examples.targets
+        at_once = max(1, PREPARED_AT_ONCE // self.batch_size)
+        for first in range(0, len(self.draws), at_once):
+            group = self.draws[first : first + at_once]
+            sizes = [len(batch) for batch in group]
+            draws = torch.from_numpy(np.concatenate(group)).to(inputs.device)
+            prepared = inputs.augmented(draws).split(sizes)
+            yield from zip(prepared, targets[draws[:, INDEX]].split(sizes), strict=True)
+
+    @cached_property
+    def draws(self) -> list[np.ndarray]:
+        """Each batch's draws. They are made on the CPU, so every device sees the same batches."""
+        run_seed, round_number, client = self.seed
+        rng = stream(run_seed, "batches", round_number, client)
+        count = len(self.indices)
+        cuts = list(range(self.batch_size, count, self.batch_size))
+        if self.avoid_single and cuts and cuts[-1] == count - 1:
+            cuts.pop()  # the last example joins the batch before it
+        batches: list[np.ndarray] = []
+        for _ in range(self.epochs):
+            epoch = np.empty((count, COLUMNS), np.int64)
+            epoch[:, INDEX] = self.indices[rng.permutation(count)]
+            epoch[:, [TOP, LEFT]] = rng.integers(2 * MARGIN + 1, size=(count, 2))
+            epoch[:, FLIP] = rng.integers(2, size=count)
+            batches += np.split(epoch, cuts)
+        return batches[: self.limit]

@@ -1,53 +1,204 @@
-"""Train a round's clients: one after another, or in lockstep where that is possible and faster."""
+"""One client's round, from the weights that it receives to those that it sends back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
 
 import numpy as np
 import torch
-from torch.nn import functional
+from torch import Tensor, nn
 
+from fedstudy.core.errors import UserError
+from fedstudy.core.randomness import derived_seed
 from fedstudy.core.settings import TrainingSettings
-from fedstudy.training.batches import LABEL, Images
-from fedstudy.training.client import Task, Trained
-from fedstudy.training.engines.lockstep import Lockstep, can_stack_clients, can_stack_model
-from fedstudy.training.network import Network, copied
-from fedstudy.training.optimiser import Optimiser
+from fedstudy.training.batches import Batches, Examples
+from fedstudy.training.client import Client, Weights, overrides
+from fedstudy.training.engines.plain import Engine, Fitted
+from fedstudy.training.evaluation import predict
+from fedstudy.training.method import JoinedClient, Method, WatchedDict
+from fedstudy.training.model import SharedModel, copied, personal_names, weights_of
+from fedstudy.training.seeding import seed_globals
+from fedstudy.training.tasks import Task
 
-AUGMENTED_AT_ONCE = 256  # images; enough to spread the calls' cost, few enough for a CPU's cache
+TRAINING_KEYS = [setting.name for setting in fields(TrainingSettings)]
+BATCH_KEYS = {"batch_size", "epochs"}  # obeyed through the batches that a client is given
+TRAIN_LOSS = "train_loss"
 
 
+@dataclass
+class Request:
+    """What one client is given in one round."""
+
+    client: int
+    round: int
+    parameters: Weights
+    buffers: Weights = field(default_factory=dict)  # only those that training has ever changed
+    config: dict[str, Any] = field(default_factory=dict)
+    received: dict[str, Weights] = field(default_factory=dict)
+    state: dict[str, Any] = field(default_factory=dict)  # what the client's code has kept
+    personal: Weights = field(default_factory=dict)  # the weights that it has kept
+
+
+@dataclass(frozen=True)
+class Response:
+    """What one client sends back and keeps."""
+
+    parameters: Weights
+    buffers: Weights  # only those that it changed
+    reply: dict[str, Any]
+    metrics: dict[str, Any]
+    state: dict[str, Any]
+    personal: Weights
+    obeyed: set[str]  # the config keys and records that it read
+
+
+@dataclass
 class Trainer:
-    def __init__(
-        self, network: Network, images: Images, settings: TrainingSettings, *, lockstep: bool
-    ) -> None:
-        self.network, self.images, self.settings = network, images, settings
-        self.optimiser = Optimiser(dict(network.parameters), settings)
-        stackable = lockstep and can_stack_model(network, images)
-        self.lockstep = Lockstep(network, images, settings) if stackable else None
+    """Trains and personalises any of a run's clients."""
 
-    @property
-    def warm_up(self) -> float:
-        """Seconds spent so far inside `train` on work that is done only once."""
-        return self.lockstep.warm_up if self.lockstep else 0.0
+    model: SharedModel
+    task: Task
+    examples: Examples
+    members: list[np.ndarray]  # the indices of each client's training examples
+    seed: int
+    training: Mapping[str, Any]  # the study's settings
+    method: Method
+    engine: Engine
+    most_steps: int | None = None  # set for a trial
 
-    def train(self, tasks: list[Task]) -> list[Trained]:
-        self.network.model.train()
-        if self.lockstep and can_stack_clients(tasks):
-            return self.lockstep.train(tasks)
-        return [self._train_one(task) for task in tasks]
+    def __post_init__(self) -> None:
+        self.personal = personal_names(self.model.module, self.method.personal)
+        self.shared = [name for name in self.model.trainable if name not in self.personal]
+        self._fitted_ahead: dict[int, Fitted] = {}
+        if not self.shared:
+            raise UserError("personal: every parameter is personal, so nothing is left to federate")
 
-    def _train_one(self, task: Task) -> Trained:
-        torch.manual_seed(task.seed)
-        self.network.load(task.buffers)
-        self.optimiser.restart(task.client.start)
-        total = torch.zeros((), device=self.images.device)
-        stride = max(1, AUGMENTED_AT_ONCE // self.settings.batch_size)
-        for first in range(0, len(task.batches), stride):
-            batches = task.batches[first : first + stride]
-            draws = torch.from_numpy(np.concatenate(batches)).to(self.images.device)
-            sizes = [len(batch) for batch in batches]
-            inputs = self.images.augmented(draws).split(sizes)
-            for images, labels in zip(inputs, draws[:, LABEL].split(sizes), strict=True):
-                loss = functional.cross_entropy(self.network(images), labels)
-                total += loss.detach()
-                self.optimiser.step(loss, task.client)
-        mean_loss = total.item() / len(task.batches)
-        return Trained(copied(self.network.parameters), copied(self.network.buffers), mean_loss)
+    def train_ahead(self, requests: list[Request]) -> None:
+        """Let the engine fit these clients all at once, if it can. `train` then finishes each."""
+        own_training = ("fit", "step", "objective", "loss", "make_optimizer")
+        if self.personal or overrides(self.method.client, *own_training):
+            return
+        clients = [self._join(request)[0] for request in requests]
+        batches = [self._batches(request) for request in requests]
+        fitted = self.engine.fit_together(self.model, clients, batches)
+        self._fitted_ahead = {requests[place].client: one for place, one in enumerate(fitted)}
+
+    def train(self, request: Request) -> Response:
+        before = request.parameters | request.buffers | request.personal
+        model = self.model.holding(before).train()
+        seed = derived_seed(self.seed, "dropout", request.round, request.client)
+        seed_globals(seed)
+        joined, batches = self._join(request)
+        if fitted := self._fitted_ahead.pop(request.client, None):
+            after, loss = fitted
+            joined.steps_taken = len(batches)
+            joined.config.read.update(TRAINING_KEYS)
+        else:
+            loss = self._fit(joined, model, batches)
+            after = weights_of(model)
+        if overrides(joined.client, "update"):
+            seed_globals(seed + 1)  # the same draws whichever engine did the training
+        sent = joined.update(copied({name: after[name] for name in self.shared}))
+        client = joined.client
+        return Response(
+            parameters=self._checked(sent, request.parameters),
+            buffers=self._changed_buffers(after, before),
+            reply=client.reply,
+            metrics={TRAIN_LOSS: loss} | client.metrics,
+            state=joined.state,
+            personal=copied({name: after[name] for name in self.personal}),
+            obeyed=joined.keys_obeyed() | joined.received.read | self.method.mentioned | BATCH_KEYS,
+        )
+
+    def personalize(self, request: Request) -> nn.Module:
+        """The model that a client is tested with."""
+        model = self.model.holding(request.parameters | request.buffers | request.personal).train()
+        seed_globals(derived_seed(self.seed, "personalize", request.round, request.client))
+        joined, batches = self._join(request)
+        own = joined.client.personalize(model, batches)
+        if not isinstance(own, nn.Module | None):
+            raise UserError(f"personalize must return a model, not {type(own).__name__}")
+        return model if own is None else own
+
+    def _settings(self, request: Request) -> TrainingSettings:
+        config = {**self.training, **request.config}
+        return TrainingSettings(**{key: config[key] for key in TRAINING_KEYS if key in config})
+
+    def _batches(self, request: Request) -> Batches:
+        settings = self._settings(request)
+        return Batches(
+            self.examples,
+            self.members[request.client],
+            (self.seed, request.round, request.client),
+            settings.batch_size,
+            settings.epochs,
+            avoid_single=self.model.has_batch_norm,
+            limit=self.most_steps,
+        )
+
+    def _join(self, request: Request) -> tuple[JoinedClient, Batches]:
+        batches = self._batches(request)
+        own_targets = self.examples.targets[self.members[request.client]]
+        attributes = {
+            "number": request.client,
+            "round": request.round,
+            "start": dict(request.parameters),
+            "label_counts": self.task.label_counts(own_targets),
+            "steps": len(batches),
+            "config": WatchedDict({**self.training, **request.config}),
+            "state": dict(request.state),
+            "received": WatchedDict(request.received),
+            "reply": {},
+            "metrics": {},
+            "_task": self.task,
+            "_settings": self._settings(request),
+        }
+        return self.method.join(attributes), batches
+
+    def _fit(self, joined: JoinedClient, model: nn.Module, batches: Batches) -> float:
+        """Run the client's `fit`, and return its training loss."""
+        losses = _record_objective(joined.client, model)
+        self.engine.fit(joined, model, batches, has_own_loop=self.method.has_own_loop)
+        if losses:
+            return torch.stack(losses).mean().item()
+        # The client's own loop did not call `objective`, so test the result on the same examples.
+        scores, targets = predict(model, self.task, self.examples, batches.indices)
+        return self.task.loss(scores, targets).item()
+
+    def _changed_buffers(self, after: Weights, before: Weights) -> Weights:
+        """Frozen weights and constants are the same everywhere, so they are never sent."""
+        others = after.keys() - self.shared - self.personal
+        start = self.model.initial | before
+        changed = [n for n in after if n in others and not torch.equal(after[n], start[n])]
+        return copied({name: after[name] for name in changed})
+
+    @staticmethod
+    def _checked(sent: Any, start: Weights) -> Weights:
+        for name, weight in start.items():
+            found = sent.get(name) if isinstance(sent, Mapping) else None
+            if not isinstance(found, Tensor) or found.shape != weight.shape:
+                raise UserError(
+                    f"the client's update must return a tensor of shape {tuple(weight.shape)} "
+                    f"for '{name}', and likewise for every other parameter"
+                )
+        return {name: sent[name] for name in start}
+
+
+def _record_objective(client: Client, model: nn.Module) -> list[Tensor]:
+    """A list that gains the first value of `client.objective` for each batch that `model` sees."""
+    losses: list[Tensor] = []
+    objective = client.objective
+    last_inputs = None
+
+    def recording(trained: nn.Module, inputs: Tensor, *others: Any, **named: Any) -> Tensor:
+        nonlocal last_inputs
+        loss = objective(trained, inputs, *others, **named)
+        if not isinstance(loss, Tensor) or loss.numel() != 1:
+            raise UserError("objective must return the batch's loss as a tensor of one number")
+        if trained is model and inputs is not last_inputs:
+            losses.append(loss.detach().reshape(()))
+            last_inputs = inputs
+        return loss
+
+    vars(client)["objective"] = recording
+    return losses

@@ -6,6 +6,8 @@ from warnings import warn
 import torch
 from torch import Tensor
 
+from fedstudy.training.engines.gpu.memory import is_out_of_memory
+
 Step = Callable[[], None]
 
 
@@ -14,9 +16,9 @@ def as_graph(step: Step, rehearse: Callable[[Step], list[Tensor]]) -> Step:
     expected = rehearse(step)
     try:
         replay = capture(step)
-    except torch.OutOfMemoryError:
-        raise
     except RuntimeError as error:
+        if is_out_of_memory(error):
+            raise
         warn(f"training without a CUDA graph, as capture failed: {error}", stacklevel=2)
         return step
     if not all(map(torch.equal, rehearse(replay), expected)):

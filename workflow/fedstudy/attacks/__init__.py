@@ -1,0 +1,1 @@
+"""Simulated attacks, a file each."""

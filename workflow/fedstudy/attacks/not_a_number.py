@@ -1,0 +1,14 @@
+"""Attackers whose training has broken down."""
+
+import numpy as np
+
+from fedstudy.attacks.attack import Attack
+
+
+class NotANumber(Attack):
+    """Sends NaN in every coordinate."""
+
+    def forge(
+        self, own: np.ndarray, honest: np.ndarray, sampled: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        return np.full_like(own, np.nan)

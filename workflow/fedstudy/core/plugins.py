@@ -1,0 +1,173 @@
+"""Load the code that a spec names, and watch what the user's part of it reads."""
+
+import importlib
+import inspect
+import os
+import sys
+from collections.abc import Mapping
+from functools import cache
+from importlib import metadata
+from importlib.machinery import PathFinder
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Self
+
+from fedstudy.core.errors import UserError, explain, suggest
+from fedstudy.core.importing import OURS, UserImporter, is_installed
+from fedstudy.core.reads import Fingerprints, Reads, require_unchanged
+from fedstudy.core.source import LIBRARIES, parse
+from fedstudy.core.specs import Component
+
+SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
+_active: list["Plugins"] = []
+
+
+class Plugins:
+    """Within `with Plugins(...) as plugins`, `plugins.load(component)` gives a function or class.
+
+    Afterwards, or at any time between, `reads()` says what the user's code has depended on.
+    """
+
+    def __init__(self, study_folder: Path, frozen: Mapping[str, str] | None = None) -> None:
+        self.fingerprints = Fingerprints(study_folder)
+        self.wrote_files = False
+        self._imported: set[str] = set()
+        self._opened: Reads = {}
+        self._written: set[str] = set()
+        self._loaded: list[Any] = []
+        self.importer = UserImporter(study_folder, frozen or {}, self._imported.add)
+
+    def __enter__(self) -> Self:
+        self._path_before = list(sys.path)
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), self.importer)
+        _active.append(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _active.remove(self)
+        sys.meta_path.remove(self.importer)
+        sys.path[:] = self._path_before
+        self.importer.forget()
+
+    def load(self, component: Component) -> Any:
+        if not component.is_plugin:
+            return getattr(importlib.import_module(component.module), component.name)
+        _install_audit_hook()
+        path = self.fingerprints.study_folder / Path(component.module).expanduser()
+        module = self.importer.import_file(Path(os.path.normpath(path)))
+        if not hasattr(module, component.name):
+            defined = [name for name, value in vars(module).items() if _is_from(value, module)]
+            choices = f". {suggest(component.name, defined)}" if defined else ""
+            raise UserError(f"{path.name} defines no '{component.name}'{choices}")
+        self._note_arguments(component.arguments)
+        self._loaded.append(getattr(module, component.name))
+        return self._loaded[-1]
+
+    @property
+    def modules(self) -> list[ModuleType]:
+        """The user's modules that have been imported."""
+        return [sys.modules[name] for name in self.importer.paths if name in sys.modules]
+
+    def reads(self) -> Reads:
+        found = dict(self._opened)
+        imported = set(self._imported)
+        for path, source in self.importer.sources.items():
+            parsed = parse(source, Path(path).name)
+            found[self.fingerprints.name("module", Path(path))] = parsed.digest
+            imported |= parsed.imports
+        for name in imported:
+            found |= {read: self.fingerprints.now(read) for read in self._reads_of_import(name)}
+        return found
+
+    def explain(self, error: BaseException) -> str:
+        """The error in one line, with the user's file and line."""
+        folder = self.fingerprints.study_folder
+        shown = {
+            path: os.path.relpath(path, folder) if Path(path).is_relative_to(folder) else path
+            for path in self.importer.sources
+        }
+        # A layer of torch's can fail in a user's model without passing through the user's file.
+        definitions = [_definition(loaded, shown) for loaded in self._loaded]
+        fallback = "" if isinstance(error, UserError) else " or ".join(filter(None, definitions))
+        return explain(error, shown, fallback)
+
+    def _reads_of_import(self, name: str) -> list[str]:
+        if name.startswith("fedstudy."):
+            return [f"fedstudy:{name}"] if self.fingerprints.package.file_of(name) else []
+        is_known = name in sys.stdlib_module_names or name in (*LIBRARIES, "fedstudy", "__future__")
+        if "." in name or is_known or name.startswith("fedstudy_plugin_"):
+            return []
+        if name in self.importer.paths:
+            return []
+        return [f"package:{package}" for package in _packages_by_module().get(name, [])]
+
+    def _note_arguments(self, value: Any) -> None:
+        """An argument that names a file may be read by native code, which no hook can see."""
+        if isinstance(value, dict | list):
+            for inner in value.values() if isinstance(value, dict) else value:
+                self._note_arguments(inner)
+        elif isinstance(value, str):
+            for path in (value, os.path.join(self.fingerprints.study_folder, value)):  # noqa: PTH118
+                if os.path.isfile(path):  # noqa: PTH113 - unlike Path's, it accepts any text
+                    self._note_read("file", Path(path))
+
+    def note_access(self, kind: str, path: str, *, writes: bool) -> None:
+        """Called for every file that is opened and every folder that is listed."""
+        absolute = os.path.abspath(path)  # noqa: PTH100 - without following links
+        if is_installed(absolute) or absolute.startswith((OURS, *SYSTEM_FOLDERS)):
+            return
+        caller = sys._getframe(2)
+        if absolute in self.importer.sources or _is_import_machinery(caller):
+            return
+        if not self.importer.is_for_user(self.importer.callers(caller)):
+            return
+        if writes:  # a file that the plug-in writes is its own scratch space, and no input
+            self._written.add(absolute)
+            for spelling in (path, absolute):
+                self._opened.pop(self.fingerprints.name(kind, Path(spelling)), None)
+            self.wrote_files = True
+        elif absolute not in self._written:
+            self._note_read(kind, Path(path))
+
+    def _note_read(self, kind: str, path: Path) -> None:
+        name = self.fingerprints.name(kind, path)
+        found = {name: self.fingerprints.now(name)}
+        if kind == "file":
+            require_unchanged(self._opened, found)
+        self._opened = found | self._opened
+
+
+def _is_import_machinery(frame: Any) -> bool:
+    return frame.f_globals.get("__name__", "").startswith(("importlib", "_frozen_import"))
+
+
+def _is_from(value: Any, module: ModuleType) -> bool:
+    return callable(value) and getattr(value, "__module__", None) == module.__name__
+
+
+def _definition(loaded: Any, shown: Mapping[str, str]) -> str:
+    try:
+        return f"{shown[inspect.getfile(loaded)]}, line {inspect.getsourcelines(loaded)[1]}"
+    except (OSError, TypeError, KeyError):  # not written in the user's own files
+        return ""
+
+
+@cache
+def _packages_by_module() -> Mapping[str, list[str]]:
+    return metadata.packages_distributions()
+
+
+@cache
+def _install_audit_hook() -> None:
+    """Only once a plug-in is loaded, since a hook costs time and can never be removed."""
+    sys.addaudithook(_audit)
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event not in ("open", "os.listdir", "os.scandir", "sqlite3.connect") or not _active:
+        return
+    path = "." if arguments[0] is None else arguments[0]
+    if not isinstance(path, int):  # a number is a file that is open already
+        writes = event == "open" and arguments[2] & os.O_ACCMODE != os.O_RDONLY
+        kind = "folder" if event.startswith("os.") else "file"
+        _active[-1].note_access(kind, os.fsdecode(path), writes=writes)

@@ -1,0 +1,1 @@
+"""Ways to share a training set among clients, a file each."""

@@ -1,0 +1,109 @@
+"""Build the parts of a run from what its spec names."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from flwr.serverapp.strategy import Strategy
+from torch import nn
+
+from fedstudy.core.arguments import call, instantiate
+from fedstudy.core.errors import UserError
+from fedstudy.core.randomness import derived_seed
+from fedstudy.core.settings import InputSettings
+from fedstudy.core.specs import RunSpec
+from fedstudy.federation.adversary import Adversary
+from fedstudy.training.batches import Examples
+from fedstudy.training.client import Client
+from fedstudy.training.engines.choice import choose_engine
+from fedstudy.training.inputs.images import Images
+from fedstudy.training.method import Method
+from fedstudy.training.model import SharedModel, build_model, call_factory
+from fedstudy.training.tasks import Task
+from fedstudy.training.trainer import Trainer
+
+if TYPE_CHECKING:
+    from fedstudy.core.plugins import Plugins
+
+SAMPLE_SIZE = 8  # real examples, on which a model's outputs and the engines are tried
+
+
+def build_examples(
+    spec: RunSpec, inputs: np.ndarray, labels: np.ndarray, device: torch.device
+) -> Examples:
+    images = Images(inputs, InputSettings(**spec.inputs), device)
+    return Examples(images, torch.from_numpy(labels).to(device))
+
+
+def build_strategy(spec: RunSpec, plugins: "Plugins") -> Strategy:
+    builder = plugins.load(spec.strategy)
+    _refuse_legacy(builder)
+    offered = {"num_clients": spec.partition.clients, "num_sampled_clients": spec.sampled}
+    strategy = call(builder, spec.strategy.arguments, offered)
+    _refuse_legacy(strategy)
+    if not isinstance(strategy, Strategy):
+        raise UserError(f"{spec.strategy.name} must be a flwr.serverapp.strategy.Strategy")
+    return strategy
+
+
+def _refuse_legacy(strategy: Any) -> None:
+    if hasattr(strategy, "aggregate_fit"):
+        name = getattr(strategy, "__name__", type(strategy).__name__)
+        raise UserError(
+            f"{name} has aggregate_fit, so it is written for Flower's legacy flwr.server.strategy "
+            "API. To port it, subclass flwr.serverapp.strategy.FedAvg instead; rename configure_fit "
+            "to configure_train and aggregate_fit to aggregate_train(server_round, replies); read "
+            "each reply's content['arrays'] and content['metrics']; return (ArrayRecord, "
+            "MetricRecord); and drop initial_parameters, which fedstudy supplies"
+        )
+
+
+def build_method(spec: RunSpec, plugins: "Plugins") -> Method:
+    return Method(
+        client=plugins.load(spec.client) if spec.client else Client,
+        arguments=spec.client.arguments if spec.client else {},
+        strategy_client=plugins.load(spec.strategy_client) if spec.strategy_client else None,
+    )
+
+
+def build_adversary(spec: RunSpec, plugins: "Plugins") -> Adversary | None:
+    if not (spec.attack and spec.attackers):
+        return None
+    attack = instantiate(plugins.load(spec.attack), spec.attack.arguments, {})
+    return Adversary(attack, spec.partition.clients, spec.attackers, spec.seed)
+
+
+def build_trainer(
+    spec: RunSpec, plugins: "Plugins", task: Task, examples: Examples, members: list[np.ndarray]
+) -> Trainer:
+    method = build_method(spec, plugins)
+    sample, targets = sample_of(examples)
+    build = model_builder(spec, plugins, task, sample)
+    for training in (True, False):  # some models return more in training than in testing
+        task.study_outputs(build().train(training), sample.clone())
+    engine = choose_engine(spec.engine, build, sample, targets)
+    model = SharedModel(
+        build=lambda: engine.prepare(build()),
+        own_modules=lambda: {module.__name__ for module in plugins.modules},
+    )
+    engine.warm_up(has_own_loop=method.has_own_loop)
+    return Trainer(model, task, examples, members, spec.seed, spec.training, method, engine)
+
+
+def sample_of(examples: Examples) -> tuple[torch.Tensor, torch.Tensor]:
+    """The inputs and targets of the first few examples."""
+    indices = torch.arange(min(SAMPLE_SIZE, len(examples.targets)), device=examples.inputs.device)
+    return examples.inputs.plain(indices), examples.targets[indices]
+
+
+def model_builder(
+    spec: RunSpec, plugins: "Plugins", task: Task, sample: torch.Tensor
+) -> Callable[[], nn.Module]:
+    """A function that gives the run's initial model, the same each time."""
+    factory = plugins.load(spec.model)
+
+    def make() -> nn.Module:
+        return call_factory(factory, spec.model.arguments, tuple(sample.shape[1:]), task.classes)
+
+    return lambda: build_model(make, derived_seed(spec.seed, "model"), sample)

@@ -1,0 +1,133 @@
+"""Flower's Grid, for clients that live in this process."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+from flwr.app import Context, Message, RecordDict
+from flwr.clientapp import ClientApp
+from flwr.serverapp import Grid
+
+from fedstudy.core.errors import UserError, during
+from fedstudy.federation.wire import FIRST_NODE, act_as_server, is_drop_out, transmit
+
+PATIENCE_SECONDS = 3  # with a strategy that keeps asking for nodes
+Exchange = list[tuple[int, Message]]  # messages, each with the number of its client
+
+
+@dataclass
+class Traffic:
+    """What the grid has measured since a round began. The names are columns of rounds.csv."""
+
+    train_time: float = 0.0
+    comm_time: float = 0.0
+    bytes_down: int = 0
+    bytes_up: int = 0
+
+
+class LocalGrid(Grid):
+    """Encodes each message as Flower's transport does, and has a ClientApp answer it.
+
+    `before_answering` sees each batch of messages first, so that clients can train together.
+    `tamper` may change each batch of replies on their way back, and is not timed.
+    """
+
+    def __init__(
+        self,
+        app: ClientApp,
+        clients: int,
+        before_answering: Callable[[Exchange], None] = lambda _: None,
+        tamper: Callable[[Exchange], None] = lambda _: None,
+    ) -> None:
+        self._run = act_as_server()
+        self.app = app
+        self.clients = clients
+        self.before_answering = before_answering
+        self.tamper = tamper
+        self.states: dict[int, RecordDict] = {}  # each client's Context.state
+        self._waiting: dict[str, Message] = {}
+        self.begin_round(range(clients))
+
+    def begin_round(self, online: Iterable[int]) -> None:
+        """From now on a strategy finds only these clients, and measuring starts anew."""
+        self.online = list(online)
+        self.traffic = Traffic()
+        self._asked_at: list[float] = []
+
+    def context_of(self, client: int) -> Context:
+        node_config: Any = {"partition-id": client, "num-partitions": self.clients}
+        state = self.states.setdefault(client, RecordDict())
+        return Context(self.run.run_id, FIRST_NODE + client, node_config, state, run_config={})
+
+    @property
+    def run(self) -> Any:
+        return self._run
+
+    def set_run(self, run: Any) -> None:
+        self._run = run
+
+    def create_message(
+        self,
+        content: RecordDict,
+        message_type: str,
+        dst_node_id: int,
+        group_id: str,
+        ttl: float | None = None,
+    ) -> Message:
+        return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
+
+    def get_node_ids(self) -> list[int]:
+        """Flower's strategies ask once a second until there are enough, which would be for ever."""
+        self._asked_at.append(perf_counter())
+        if len(self._asked_at) > 4 and self._asked_at[-1] - self._asked_at[0] > PATIENCE_SECONDS:
+            raise UserError(
+                f"the strategy waits for more than the round's {len(self.online)} clients. "
+                "Lower its min_available_nodes and min_train_nodes, or add clients."
+            )
+        return [FIRST_NODE + client for client in self.online]
+
+    def push_messages(self, messages: Iterable[Message]) -> list[str]:
+        self._asked_at.clear()
+        began = perf_counter()
+        ids = []
+        for message in messages:
+            if not 0 <= message.metadata.dst_node_id - FIRST_NODE < self.clients:
+                raise UserError(
+                    f"the strategy wrote to node {message.metadata.dst_node_id}, which does not "
+                    "exist. Take the ids from grid.get_node_ids()"
+                )
+            arrived, size = transmit(message)
+            self.traffic.bytes_down += size
+            self._waiting[arrived.metadata.message_id] = arrived
+            ids.append(arrived.metadata.message_id)
+        self.traffic.comm_time += perf_counter() - began
+        return ids
+
+    def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
+        messages = [self._waiting.pop(id_) for id_ in message_ids if id_ in self._waiting]
+        requests = [(message.metadata.dst_node_id - FIRST_NODE, message) for message in messages]
+        began = perf_counter()
+        self.before_answering(requests)
+        replies = [(client, self._answer(client, message)) for client, message in requests]
+        self.traffic.train_time += perf_counter() - began
+        self.tamper(replies)
+        began = perf_counter()
+        transmitted = [transmit(reply) for _, reply in replies]
+        self.traffic.bytes_up += sum(size for _, size in transmitted)
+        self.traffic.comm_time += perf_counter() - began
+        return [arrived for arrived, _ in transmitted]
+
+    def send_and_receive(
+        self, messages: Iterable[Message], *, timeout: float | None = None
+    ) -> list[Message]:
+        """Every client answers, however long it takes, so results never depend on the machine."""
+        return self.pull_messages(self.push_messages(messages))
+
+    def _answer(self, client: int, message: Message) -> Message:
+        """Flower would turn a client's fault into an error reply, and silently go on without it."""
+        with during(f"client {client}"):
+            reply = self.app(message, self.context_of(client))
+            if reply.has_error() and not is_drop_out(reply):
+                raise UserError(reply.error.reason)
+        return reply

@@ -1,0 +1,86 @@
+"""Where a study's files go."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedstudy.core.specs import Spec
+
+
+@dataclass(frozen=True)
+class Cache:
+    """What all studies in a results_dir share. Everything in it is named by a key."""
+
+    root: Path
+
+    def dataset(self, key: str) -> Path:
+        return self.root / "datasets" / key / "index.json"
+
+    def partition(self, key: str) -> Path:
+        return self.root / "partitions" / f"{key}.npz"
+
+    def record(self, run: str) -> Path:
+        """`run` is a RunSpec's name."""
+        return self.root / "runs" / f"{run}.json"
+
+    def checkpoint(self, run: str) -> Path:
+        return self.root / "runs" / f"{run}.npz"
+
+
+class Layout(Spec):
+    """One study's paths. A `job` is a job's name, or a Snakemake wildcard that stands for one.
+
+    Snakemake deletes a job's outputs when it starts the job, and knows a job only by its outputs'
+    paths. So the outputs that rules declare are links into the cache, named by the study's labels.
+    """
+
+    results_dir: Path
+    name: str
+    study_folder: Path  # where the study file lies
+    snapshot: str  # a digest of the copy of fedstudy that jobs run
+
+    @property
+    def cache(self) -> Cache:
+        return Cache(self.results_dir / "cache")
+
+    @property
+    def folder(self) -> Path:
+        """The study's results."""
+        return self.results_dir / self.name
+
+    @property
+    def code(self) -> Path:
+        return self.cache.root / "code" / self.snapshot
+
+    @property
+    def workspace(self) -> Path:
+        """What the study's jobs need while it runs. It is written anew each time."""
+        return self.cache.root / "studies" / self.name
+
+    @property
+    def plan_file(self) -> Path:
+        return self.workspace / "specs" / "plan.json"
+
+    @property
+    def plugin_sources(self) -> Path:
+        return self.workspace / "specs" / "plugins.json"
+
+    def spec(self, rule: str, job: str) -> Path:
+        return self.workspace / "specs" / rule / f"{job}.json"
+
+    def status(self, rule: str, job: str) -> Path:
+        return self.workspace / "status" / rule / f"{job}.json"
+
+    def log(self, rule: str, job: str = "study") -> Path:
+        return self.cache.root / "logs" / rule / self.name / f"{job}.log"
+
+    def dataset(self, job: str) -> Path:
+        return self.workspace / "datasets" / f"{job}.json"
+
+    def partition(self, job: str) -> Path:
+        return self.workspace / "partitions" / f"{job}.npz"
+
+    def record(self, job: str) -> Path:
+        return self.workspace / "runs" / f"{job}.json"
+
+    def model(self, job: str) -> Path:
+        return self.workspace / "runs" / f"{job}.npz"

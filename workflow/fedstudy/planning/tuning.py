@@ -1,0 +1,61 @@
+"""Pick each cell's point of its tuning grid, without looking at the test set."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable
+from statistics import fmean
+
+from fedstudy.core.errors import UserError
+from fedstudy.planning.expansion import Entry
+from fedstudy.planning.plan import Plan
+from fedstudy.planning.records import Record, finished_record
+
+
+def holdout_accuracy(record: Record) -> float | None:
+    """The accuracy on all the clients' holdout examples together."""
+    sizes = record["final"]["holdout_size"]
+    if not sum(sizes):
+        return None
+    pairs = zip(record["final"]["holdout_accuracy"], sizes, strict=True)
+    return sum(accuracy * size for accuracy, size in pairs if size) / sum(sizes)
+
+
+def tuning_entries(plan: Plan) -> list[Entry]:
+    """The runs that tuning compares."""
+    if plan.study.tuning_seeds:
+        return [entry for entry in plan.entries if entry.is_for_tuning]
+    return [entry for entry in plan.entries if entry.tuned]
+
+
+def chosen_entries(plan: Plan, record_of: Callable[[str], Record]) -> list[Entry]:
+    """The entries of each cell's point with the highest mean holdout accuracy. The first wins ties."""
+    scores: dict[tuple[str, ...], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for entry in tuning_entries(plan):
+        accuracy = holdout_accuracy(record_of(entry.run))
+        if accuracy is None:
+            raise UserError(
+                "no client has a holdout example to tune on. Raise holdout, or lower clients."
+            )
+        scores[entry.cell][_point(entry)].append(accuracy)
+    best = {cell: max(points, key=lambda one: fmean(points[one])) for cell, points in scores.items()}
+    return [entry for entry in plan.entries if not entry.tuned or _point(entry) == best[entry.cell]]
+
+
+def needed_entries(plan: Plan) -> list[Entry]:
+    """The entries whose runs the study is now known to need.
+
+    With `tuning_seeds`, a tuned row's other runs are known only once all tuning has finished.
+    """
+    if not plan.study.tuning_seeds:
+        return plan.entries
+    tuning = tuning_entries(plan)
+    found = {entry.run: finished_record(plan.cache, entry.run) for entry in tuning}
+    records = {run: record for run, record in found.items() if record}
+    if len(records) < len(found):
+        return tuning + [entry for entry in plan.entries if not entry.tuned]
+    chosen = chosen_entries(plan, records.__getitem__)
+    return tuning + [entry for entry in chosen if not entry.is_for_tuning]
+
+
+def _point(entry: Entry) -> str:
+    return json.dumps(entry.tuned)

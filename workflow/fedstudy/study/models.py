@@ -1,0 +1,72 @@
+"""The built-in models, and which inputs each takes."""
+
+from typing import Annotated, ClassVar
+
+from fedstudy.study.fields import AS_TYPED, Kind, Open, by_kind
+
+Shape = tuple[int, ...]  # of one example; for an image, (channels, height, width)
+PACKAGE = "fedstudy.training.models"
+
+
+class BuiltInModel(Kind):
+    """A model that comes with fedstudy."""
+
+    takes: ClassVar[str]  # its inputs, in words
+
+    @classmethod
+    def fits(cls, shape: Shape) -> bool:
+        raise NotImplementedError
+
+
+class MnistCnn(BuiltInModel):
+    """The paper's CNN for 28×28 grey images."""
+
+    builder = f"{PACKAGE}.mnist_cnn:mnist_cnn"
+    takes = "28x28 with 1 channel"
+
+    @classmethod
+    def fits(cls, shape: Shape) -> bool:
+        return shape == (1, 28, 28)
+
+
+class CifarCnn(BuiltInModel):
+    """The paper's CNN for 32×32 colour images."""
+
+    builder = f"{PACKAGE}.cifar_cnn:cifar_cnn"
+    takes = "32x32 with 3 channels"
+
+    @classmethod
+    def fits(cls, shape: Shape) -> bool:
+        return shape == (3, 32, 32)
+
+
+class Cnn(BuiltInModel):
+    """A small CNN that adapts its depth to images of any size."""
+
+    builder = f"{PACKAGE}.cnn:cnn"
+    takes = "any image"
+
+    @classmethod
+    def fits(cls, shape: Shape) -> bool:
+        return len(shape) == 3
+
+
+class LeNet(BuiltInModel):
+    """LeNet-5 with ReLU and max-pooling, for images of 16×16 or more."""
+
+    builder = f"{PACKAGE}.lenet:lenet"
+    takes = "images of 16x16 or more"
+
+    @classmethod
+    def fits(cls, shape: Shape) -> bool:
+        return len(shape) == 3 and min(shape[1:]) >= 16
+
+
+# A dataset that names no model gets the first that fits.
+MODELS: dict[str, type[BuiltInModel]] = {
+    "mnist-cnn": MnistCnn,
+    "cifar-cnn": CifarCnn,
+    "cnn": Cnn,
+    "lenet": LeNet,
+}
+Model = Annotated[Kind, by_kind(MODELS, Open), AS_TYPED]

@@ -1,0 +1,81 @@
+"""The engines for a GPU, and what makes a GPU's arithmetic repeatable."""
+
+import os
+import random
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fedstudy.training.engines.gpu.memory import is_out_of_memory
+from fedstudy.training.engines.gpu.stacked import StackedEngine, stacked_scores
+from fedstudy.training.engines.optimizer import FusedStepEngine
+from fedstudy.training.engines.plain import Engine
+from fedstudy.training.hidden_state import StateWalker
+
+
+def make_repeatable() -> None:
+    """Deterministic algorithms in float32, as on a CPU."""
+    os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+    torch.backends.cudnn.deterministic = True
+    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cuda.matmul.allow_tf32 = False
+
+
+def choose_engine(build: Callable[[], nn.Module], inputs: Tensor, targets: Tensor) -> Engine:
+    return StackedEngine() if can_stack(build, inputs) else FusedStepEngine()
+
+
+def can_stack(build: Callable[[], nn.Module], inputs: Tensor) -> bool:
+    """Whether the model is a pure function of its trainable parameters and of each single example.
+
+    Stacking swaps the parameters for others and pads short batches, and a CUDA graph does not run
+    Python again. So hooks, buffers, randomness, counters and mixing of examples all rule it out.
+    """
+    model = build().train()
+    if len(inputs) < 2 or list(model.buffers()) or _has_hooks(model):
+        return False
+    if not all(weight.requires_grad for weight in model.parameters()):
+        return False
+    before = _python_state(model)
+    try:
+        agrees = all(_stack_agrees(model, inputs, clients) for clients in (1, 2))
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise
+        return False
+    return agrees and _python_state(model) == before
+
+
+def _stack_agrees(model: nn.Module, inputs: Tensor, clients: int) -> bool:
+    """Compare scores and gradients on half the batch. In the stack, the other half is padding."""
+    half = len(inputs) // 2
+    parameters = dict(model.named_parameters())
+    expected = model(inputs[:half].clone())
+    expected_gradients = torch.autograd.grad(expected.sin().sum(), list(parameters.values()))
+    stack = {name: torch.stack([weight] * clients) for name, weight in parameters.items()}
+    found = stacked_scores(model, stack, torch.stack([inputs] * clients))[-1, :half]
+    gradients = torch.autograd.grad(found.sin().sum(), list(parameters.values()))
+    pairs = zip([found, *gradients], [expected, *expected_gradients], strict=True)
+    return all(torch.allclose(ours, plain, rtol=1e-3, atol=1e-4) for ours, plain in pairs)
+
+
+def _has_hooks(model: nn.Module) -> bool:
+    on_layers = (
+        hooks
+        for layer in model.modules()
+        for name, hooks in vars(layer).items()
+        if name.endswith(("forward_hooks", "backward_hooks", "_pre_hooks")) and "state" not in name
+    )
+    on_weights = (w._backward_hooks or w._post_accumulate_grad_hooks for w in model.parameters())
+    return any(on_layers) or any(on_weights)
+
+
+def _python_state(model: nn.Module) -> object:
+    """The model's attributes, and where Python's and NumPy's generators stand."""
+    modules = {type(layer).__module__ for layer in model.modules()}
+    attributes = StateWalker(modules, tracked=model.parameters()).describe({"model": model})
+    return attributes, random.getstate(), repr(np.random.get_state()[2:])  # noqa: NPY002

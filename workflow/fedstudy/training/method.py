@@ -1,0 +1,185 @@
+"""The client's side of a run: the study's client, and what the strategy adds to its training."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from types import CodeType
+from typing import Any
+
+import torch
+from torch import nn
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+from fedstudy.core.arguments import check_attributes, instantiate
+from fedstudy.training.client import Client, Weights, overrides
+from fedstudy.training.proximal import PROXIMAL_MU, ProximalClient
+
+
+class WatchedDict(dict[str, Any]):
+    """A dictionary that notes which keys have been read. Going through it reads them all."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.read: set[str] = set()
+
+    def __getitem__(self, key: str) -> Any:
+        self.read.add(key)
+        return super().__getitem__(key)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default
+
+    def pop(self, key: str, *default: Any) -> Any:
+        self.read.add(key)
+        return super().pop(key, *default)
+
+    def __iter__(self) -> Iterator[str]:
+        """Defined so that dict(self) and **self fetch each value through __getitem__."""
+        return super().__iter__()
+
+    def items(self) -> Any:
+        self.read.update(self)
+        return super().items()
+
+    def values(self) -> Any:
+        self.read.update(self)
+        return super().values()
+
+
+@dataclass(frozen=True)
+class Method:
+    """The classes that make up a client.
+
+    `client` does the training. `strategy_client` is a built-in method's own side, such as
+    SCAFFOLD's. Its `gradient` and `update` follow the client's, so any two can be combined.
+    """
+
+    client: type[Client] = Client
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    strategy_client: type[Client] | None = None
+
+    def __post_init__(self) -> None:
+        check_attributes(self.client, Client, self.arguments)
+
+    @property
+    def personal(self) -> Any:
+        return self.arguments.get("personal", self.client.personal)
+
+    @property
+    def is_personalised(self) -> bool:
+        return bool(self.personal) or overrides(self.client, "personalize")
+
+    @property
+    def has_own_loop(self) -> bool:
+        """Whether the client's code handles the optimiser, which must then be torch's own."""
+        return overrides(self.client, "fit", "step", "make_optimizer")
+
+    @cached_property
+    def mentioned(self) -> set[str]:
+        """The strings in the client's code. It may read these keys in some rounds only."""
+        own_classes = [cls for cls in self.client.__mro__ if cls not in Client.__mro__]
+        functions = [value for cls in own_classes for value in vars(cls).values()]
+        return {text for f in functions for text in _strings(getattr(f, "__code__", None))}
+
+    def join(self, attributes: Mapping[str, Any]) -> "JoinedClient":
+        return JoinedClient(self, attributes)
+
+
+def _strings(code: CodeType | None) -> Iterator[str]:
+    for constant in code.co_consts if code else ():
+        if isinstance(constant, CodeType):
+            yield from _strings(constant)
+        elif isinstance(constant, str):
+            yield constant
+
+
+class JoinedClient:
+    """One client's objects for one round, which all see the same request and the same reply."""
+
+    def __init__(self, method: Method, attributes: Mapping[str, Any]) -> None:
+        self.config: WatchedDict = attributes["config"]
+        self.received: WatchedDict = attributes["received"]
+        self.client = instantiate(method.client, method.arguments, attributes)
+        self.additions: list[Client] = []
+        if method.strategy_client:
+            own_state = attributes["state"].pop(method.strategy_client.__name__, {})
+            own_attributes = {**attributes, "state": own_state}
+            self.additions.append(instantiate(method.strategy_client, {}, own_attributes))
+        self.proximal: Client | None = None
+        if PROXIMAL_MU in self.config and PROXIMAL_MU not in method.mentioned:
+            # It reads from a copy, so that `config` shows whether the client has read mu itself.
+            copy = {PROXIMAL_MU: dict.get(self.config, PROXIMAL_MU)}
+            self.proximal = instantiate(ProximalClient, {}, {**attributes, "config": copy})
+        self.steps_taken = 0
+        self._correcting = [c for c in [self.client, *self.additions] if overrides(c, "gradient")]
+
+    @property
+    def state(self) -> dict[str, Any]:
+        added = {type(part).__name__: part.state for part in self.additions if part.state}
+        return dict(self.client.state) | added
+
+    @property
+    def has_own_gradients(self) -> bool:
+        return bool(self._correcting)
+
+    def correct_gradients(self, weights: Weights) -> None:
+        """Run every `gradient` hook on the parameters that an optimiser is about to step."""
+        self.steps_taken += 1
+        if not (self._correcting or self.proximal):
+            return
+        gradients = {name: w.grad for name, w in weights.items() if w.grad is not None}
+        detached = {name: weight.detach() for name, weight in weights.items()}
+        for part in self._correcting:
+            part.gradient(gradients, detached)
+        if self.proximal and PROXIMAL_MU not in self.config.read:
+            self.proximal.gradient(gradients, detached)
+        for name, weight in weights.items():
+            if name not in gradients:
+                weight.grad = None
+            elif gradients[name] is not weight.grad:  # a hook's own tensor may be laid out any way
+                weight.grad = torch.empty_like(weight).copy_(gradients[name].detach())
+
+    @contextmanager
+    def correcting_optimizers_of(self, model: nn.Module) -> Iterator[None]:
+        """Correct the gradients whenever one of torch's optimisers steps the shared parameters.
+
+        The hook is global, so it also reaches an optimiser that the client makes for itself.
+        """
+        names = {id(w): name for name, w in model.named_parameters() if name in self.client.start}
+
+        def before_step(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> Any:
+            if not any(base.__module__.startswith("torch.optim.") for base in _rules(optimizer)):
+                return None  # a wrapper such as SAM, whose inner optimiser comes next
+            held = [w for group in optimizer.param_groups for w in group["params"]]
+            weights = {names[id(w)]: w for w in held if id(w) in names}
+            closure = kwargs.get("closure", args[1] if len(args) > 1 else None)
+            if weights and closure:
+                return args[:1], {"closure": lambda: self._corrected(closure(), weights)}
+            if weights:
+                self.correct_gradients(weights)
+            return None
+
+        with register_optimizer_step_pre_hook(before_step):
+            yield
+
+    def _corrected(self, loss: Any, weights: Weights) -> Any:
+        self.correct_gradients(weights)
+        return loss
+
+    def update(self, weights: Weights) -> Weights:
+        weights = self.client.update(weights)
+        for part in self.additions:
+            part.steps = self.steps_taken or part.steps  # the client's own loop may take others
+            weights = part.update(weights)
+        return weights
+
+    def keys_obeyed(self) -> set[str]:
+        """The keys of `config` that were read, or acted on."""
+        applied = {PROXIMAL_MU} if self.proximal and self.steps_taken else set()
+        return self.config.read | applied
+
+
+def _rules(optimizer: torch.optim.Optimizer) -> list[type]:
+    """The optimiser's classes, without the base class that every optimiser has."""
+    return [cls for cls in type(optimizer).__mro__ if cls is not torch.optim.Optimizer]
