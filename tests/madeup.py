@@ -8,7 +8,7 @@ import pandas as pd
 
 from fedstudy.analysis.collect import write_study
 from fedstudy.analysis.results import RUN, Results, write_csv
-from fedstudy.render import stages
+from fedstudy.running import stages
 from fedstudy.study.schema import AXES, Study
 
 
@@ -58,7 +58,7 @@ def made_up(folder, settings, row, noise=0.0):
         write_csv(folder / f"{name}.csv", frame)
     write_study(folder / "study.yaml", study, {})
     (folder / "provenance.json").write_text(json.dumps(PROVENANCE))
-    stages.summary(Results(folder))
+    stages.draw(Results(folder), "summary")
     return Results(folder)
 
 

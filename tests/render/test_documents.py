@@ -11,8 +11,8 @@ from ruamel.yaml import YAML
 
 from fedstudy.analysis.results import Results
 from fedstudy.core.errors import UserError
-from fedstudy.render import stages
 from fedstudy.render.contents import Contents
+from fedstudy.running import stages
 
 ODD = ["Fed_Avg 50% & co", '#1 $x$ \\bad <b>"é"', "_ñ~^{ü}--x", "[a]*"]
 
@@ -27,8 +27,8 @@ def rising(labels, number):
 
 
 def pdf_text(results, capsys):
-    for stage in (stages.tables, stages.figures, stages.page, stages.paper):
-        stage(results)
+    for stage in ("tables", "figures", "page", "paper"):
+        stages.draw(results, stage)
     assert capsys.readouterr().out == ""  # nothing overfull, too tall or undefined
     return subprocess.check_output(["pdftotext", results.folder / "paper.pdf", "-"], text=True)
 
@@ -67,7 +67,9 @@ def test_the_replication_report(tmp_path, capsys):
 
 def test_the_reports_prose_has_no_typed_number():
     prose = (
-        (ROOT / "paper" / "replication.tex").read_text().partition(r"\begin{thebibliography}")[0]
+        (ROOT / "workflow/fedstudy/replication/templates/replication.tex")
+        .read_text()
+        .partition(r"\begin{thebibliography}")[0]
     )
     assert not re.search(r"\d", prose)
 
@@ -125,7 +127,7 @@ def test_attacks_get_a_worst_case_and_privacy_an_epsilon(tmp_path):
     ]
     assert [row[5].text for row in tables["main.privacy"].blocks[0][1:]] == ["91.9", "none"]
     assert "enormous" in tables["main.privacy"].as_text()
-    stages.figures(results)
+    stages.draw(results, "figures")
     assert {"attacks-main", "epsilon-main", "clipping-main"} <= {
         path.stem for path in tmp_path.glob("figures/*.pdf")
     }
@@ -159,8 +161,8 @@ def test_the_reference_tables_are_what_its_rounds_give(tmp_path):
         tmp_path / "copy",
         ignore=shutil.ignore_patterns("tables", "summary.csv", "claims.csv"),
     )
-    stages.summary(Results(copy))
-    stages.tables(Results(copy))
+    stages.draw(Results(copy), "summary")
+    stages.draw(Results(copy), "tables")
     drawn, committed = (
         {p.name: p.read_text() for p in folder.glob("tables/*.tex")} for folder in (copy, reference)
     )

@@ -43,7 +43,7 @@ def run(arguments: list[str]) -> None:
     if arguments and not arguments[0].startswith("-") and arguments[0] != "download":
         study, *arguments = arguments
         if study not in bundled_studies() and Path(study).is_dir():
-            from fedstudy.render.stages import redraw  # pandas and seaborn are slow to import
+            from fedstudy.running.stages import redraw  # pandas and seaborn are slow to import
 
             if arguments:
                 raise UserError("drawing a results folder takes no further arguments")

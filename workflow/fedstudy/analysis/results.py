@@ -38,10 +38,14 @@ GUARD = re.compile(r"^'(?='*[=+@-])")
 
 
 def write_csv(path: Path, frame: pd.DataFrame) -> None:
+    write(path, csv_bytes(frame))
+
+
+def csv_bytes(frame: pd.DataFrame) -> bytes:
     guarded = {
         name: frame[name].str.replace(FORMULA, "'", regex=True) for name in TEXT if name in frame
     }
-    write(path, frame.assign(**guarded).to_csv(index=False, lineterminator="\n").encode())
+    return frame.assign(**guarded).to_csv(index=False, lineterminator="\n").encode()
 
 
 def read_csv(path: Path) -> pd.DataFrame:

@@ -87,7 +87,6 @@ def _check_results_dir(results_dir: Path, name: str) -> None:
 def _drawing_files() -> dict[str, bytes]:
     """Templates, and the reference results that a report compares with."""
     paths = [
-        *(ROOT / "paper").glob("*"),
         *(REFERENCE / name for name in ("provenance.json", "study.yaml", "summary.csv")),
     ]
     files = {
@@ -96,7 +95,8 @@ def _drawing_files() -> dict[str, bytes]:
         if p.is_file()
     }
     return files | {
-        f"fedstudy/render/{p.name}": p.read_bytes() for p in (PACKAGE / "render").glob("*.jinja")
+        f"fedstudy/{p.relative_to(PACKAGE).as_posix()}": p.read_bytes()
+        for p in PACKAGE.glob("*/templates/*")
     }
 
 

@@ -21,6 +21,7 @@ from fedstudy.render.formats.canvas import (
     plot_band,
 )
 from fedstudy.render.main_figures import across, bands, in_percent
+from fedstudy.render.outline import Outline
 from fedstudy.study.distributions import Dirichlet
 
 
@@ -39,7 +40,7 @@ def companion_pictures(experiment: Experiment) -> Iterator[Picture]:
             f"clipping-{name}", caption, partial(_clipping, styles), clipped, setting, wide
         )
 
-    if summary.loc[np.isfinite(summary["epsilon"]), "epsilon"].nunique() > 1:
+    if "epsilon" in Outline(study, experiment.label).figures():
         caption = (
             f"Final accuracy against ε at δ = {study.delta:g} ({title}). Level lines have no "
             "finite ε."

@@ -37,7 +37,7 @@ def main_pictures(experiment: Experiment) -> Iterator[Picture]:
         f"Examples per class and client for seed {seed} ({title}). Area is proportional to the "
         "count."
     )
-    height = max(2, 0.14 * min(MOST_CLASSES, counts["place"].max() + 1))
+    height = 2.0
     yield Picture(
         f"partitions-{name}", caption, _partitions, counts, ["dataset", "distribution"], 2, height
     )

@@ -16,7 +16,7 @@ def page_source(contents: Contents) -> str:
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     template = environment.from_string(
-        Path(__file__).with_name("page.html.jinja").read_text(encoding="utf-8")
+        (Path(__file__).with_name("templates") / "page.html.jinja").read_text(encoding="utf-8")
     )
     sections: dict[str, list[tuple[str, str]]] = {"Figures": [], "Curves": [], "Partitions": []}
     for picture in contents.pictures:

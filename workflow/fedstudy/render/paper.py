@@ -7,8 +7,7 @@ from tempfile import TemporaryDirectory
 
 from fedstudy.analysis.statistics import LEVEL
 from fedstudy.core.errors import UserError
-from fedstudy.core.files import write
-from fedstudy.core.locations import ROOT
+from fedstudy.core.locations import PACKAGE
 from fedstudy.render.contents import Contents
 from fedstudy.render.experiment import Experiment
 from fedstudy.render.findings import findings
@@ -22,13 +21,14 @@ from fedstudy.replication.verdicts import FAILS, HOLDS, INCONCLUSIVE
 LEADING = ("partitions", "accuracy", "curves-accuracy", "curves-loss", "clipping")
 
 
-def build_paper(contents: Contents) -> None:
+def build_paper(contents: Contents) -> bytes:
     folder, roles = contents.results.folder, find_roles(contents.results.study)
     document = "study" if roles is None else "replication"
     main = Experiment(contents.results, roles.main) if roles else contents.experiments[0]
     with TemporaryDirectory(prefix="fedstudy-") as name:
         build = Path(name)
-        shutil.copytree(ROOT / "paper", build, dirs_exist_ok=True, copy_function=shutil.copyfile)
+        for template in PACKAGE.glob("*/templates/*.tex"):
+            shutil.copyfile(template, build / template.name)
         for inner in ("tables", "figures"):
             (build / inner).symlink_to((folder / inner).absolute())
         macros = _macros(contents, main) | (
@@ -57,7 +57,7 @@ def build_paper(contents: Contents) -> None:
                 ("Overfull", "LaTeX Warning: Float too large", "LaTeX Warning: Reference")
             ):
                 print(line)
-        write(folder / "paper.pdf", (build / f"{document}.pdf").read_bytes())
+        return (build / f"{document}.pdf").read_bytes()
 
 
 def _inputs(tables: list[Table]) -> str:

@@ -78,9 +78,9 @@ def collect(plan: Plan) -> None:
 
 def draw(plan: Plan, stage: str) -> None:
     from fedstudy.analysis.results import Results
-    from fedstudy.render.stages import STAGES
+    from fedstudy.running import stages
 
-    STAGES[stage](Results(plan.folder))
+    stages.draw(Results(plan.folder), stage)
 
 
 JOBS: dict[str, Callable[..., None]] = {

@@ -18,7 +18,7 @@ from fedstudy.core.locations import bundled_studies
 from fedstudy.core.specs import digest
 from fedstudy.planning.plan import Plan
 from fedstudy.planning.planner import make_plan, write_snapshot
-from fedstudy.render.farewell import farewell
+from fedstudy.render.final_message import final_message
 from fedstudy.scheduling.progress import Progress
 
 STUDY_VARIABLE, PLAN_VARIABLE = "FEDSTUDY_STUDY", "FEDSTUDY_PLAN"
@@ -166,4 +166,4 @@ class Pipeline:
         if len(times) == len(made) and times == sorted(times):
             # Without jobs, standard output may be carrying Snakemake's --dag or --summary.
             stream = sys.stdout if self.progress else sys.stderr
-            print(farewell(self.folder, has_latex=self.has_latex), file=stream)
+            print(final_message(self.folder, has_latex=self.has_latex), file=stream)

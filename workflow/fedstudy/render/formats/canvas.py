@@ -1,9 +1,9 @@
 """What all figures share: their look, their panels, and one style per strategy."""
 
+import io
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 from textwrap import fill
 from typing import Any
 
@@ -62,12 +62,17 @@ class Picture:
             more: Any = {"name": f"{self.name}.{page + 1}", "caption": f"{self.caption} Continued."}
             yield replace(self, frame=rows, **(more if page else {}))
 
-    def save(self, folder: Path) -> None:
+    def files(self) -> dict[str, bytes]:
+        png, pdf = io.BytesIO(), io.BytesIO()
         with mpl.rc_context(sns.plotting_context("paper") | sns.axes_style("whitegrid") | LOOK):
             figure = self.draw(Sheet(self))
-            figure.savefig(folder / f"{self.name}.png", dpi=150)
+            figure.savefig(png, format="png", dpi=150)
             figure.set_layout_engine("none")  # laying out is the slow part, and is done
-            figure.savefig(folder / f"{self.name}.pdf", metadata={"CreationDate": None})
+            figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+        return {
+            f"figures/{self.name}.png": png.getvalue(),
+            f"figures/{self.name}.pdf": pdf.getvalue(),
+        }
 
 
 class Styles:

@@ -1,0 +1,76 @@
+"""What each metric is, its unit and which way is better. CSV files, tables and plots read this."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+FRACTION = "fraction"  # of examples, from 0 to 1; shown in percent
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A number that is recorded for each round or run. `better` is None where neither way is."""
+
+    meaning: str
+    unit: str = ""
+    better: Literal["higher", "lower"] | None = None
+
+
+# Columns of rounds.csv.
+ROUND_METRICS = {
+    "accuracy": Metric("The global model's accuracy on the test set", FRACTION, "higher"),
+    "loss": Metric("The global model's mean cross-entropy on the test set", "nats", "lower"),
+    "train_loss": Metric("The clients' mean loss on the batches that they trained on", "", "lower"),
+    "agg_time": Metric("The strategy's aggregation call", "s", "lower"),
+    "train_time": Metric("All clients' training, added together", "s", "lower"),
+    "comm_time": Metric("Encoding and decoding every message, both ways", "s", "lower"),
+    "bytes_down": Metric("The size of the messages to all clients", "bytes", "lower"),
+    "bytes_up": Metric("The size of the replies from all clients", "bytes", "lower"),
+    "clients": Metric("How many clients replied", "clients"),
+    "nonfinite_clients": Metric("How many replies held NaN or infinity", "clients", "lower"),
+    "failed_clients": Metric("How many clients failed to give a result", "clients", "lower"),
+    "update_norm": Metric("The median distance from the global model to a client's reply"),
+    "clip_norm": Metric("The norm to which the round's updates were clipped"),
+}
+# Measured once, on a run's final model: columns of runs.csv.
+FINAL_METRICS = {
+    "balanced_accuracy": Metric("The mean recall over the test set's classes", FRACTION, "higher"),
+    "holdout_accuracy": Metric(
+        "The global model's accuracy on all clients' holdout data", FRACTION, "higher"
+    ),
+    "worst_client_accuracy": Metric(
+        "The global model's lowest accuracy on any client's holdout data", FRACTION, "higher"
+    ),
+    "client_accuracy": Metric(
+        "The mean over clients of each one's own model on its own test data", FRACTION, "higher"
+    ),
+}
+# Worked out from a run's rounds, for summary.csv.
+DERIVED_METRICS = {
+    "last_accuracy": Metric("The mean test accuracy of the last five rounds", FRACTION, "higher"),
+    "rounds_to_target": Metric("Rounds until accuracy first reaches the target", "rounds", "lower"),
+    "bytes_to_target": Metric("Bytes sent both ways until then", "bytes", "lower"),
+    "modelled_time": Metric("A round's transfers on the study's `network`, modelled", "s", "lower"),
+}
+METRICS = ROUND_METRICS | FINAL_METRICS | DERIVED_METRICS
+
+# summary.csv has a column `<metric>_<statistic>` for each of these.
+STATISTICS = ("mean", "std", "ci_low", "ci_high")
+
+_LABELS = "experiment dataset distribution attack strategy seed round"
+_RUN_COLUMNS = """
+    diverged collapsed personalised engine tuned chosen noise_multiplier key settings hardware
+    commit seconds
+"""
+_SUMMARY_COLUMNS = """
+    seeds target reached_target epsilon baseline difference p_value p_holm p_tied verdict
+    seeds_won seeds_needed rank mean_rank
+"""
+_OTHER_COLUMNS = frozenset(f"{_LABELS} {_RUN_COLUMNS} {_SUMMARY_COLUMNS}".split())
+
+
+def is_reserved(name: str) -> bool:
+    """Whether a metric reported under this name would collide with a column of our own."""
+    if name in METRICS or name in _OTHER_COLUMNS:
+        return True
+    summarised = [*METRICS, "difference"]
+    return any(name == f"{own}_{statistic}" for own in summarised for statistic in STATISTICS)
