@@ -1,51 +1,82 @@
 """Decoded datasets and partitions, as the cache holds them."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
+from fedstudy.core.errors import UserError
 from fedstudy.core.files import replacing, write
 
-FORMAT = 1
-ARRAYS = ("train_inputs", "train_labels", "test_inputs", "test_labels")
+DATASET_FORMAT = 2
+PARTITION_FORMAT = 1
+# Format 1 held only images, and named its arrays after them.
+RENAMED_SINCE_FORMAT_1 = {"train_images": "train_inputs", "test_images": "test_inputs"}
+NO_CLIENT = -1
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Images are (example, height, width, channel): uint8 for 0 to 255, or float32 as given."""
+    """A training set and a test set, with the real client of each example where that is known.
+
+    Images are (example, height, width, channel): uint8 for 0 to 255, or float32 as given.
+    Labels are positions in `classes`, and owners are positions in `client_names`.
+    A test example that belongs to none of the training clients has the owner `NO_CLIENT`.
+    """
 
     train_inputs: np.ndarray
     train_labels: np.ndarray
     test_inputs: np.ndarray
     test_labels: np.ndarray
     classes: list[str]
-    owners: np.ndarray | None = None  # the real client of each training example, from 0
+    owners: np.ndarray | None = None  # the real client of each training example
+    test_owners: np.ndarray | None = None  # the real client of each test example
+    client_names: list[str] | None = None
 
     def save(self, index: Path) -> None:
         """Write the arrays beside `index`, and `index` last, as the sign that they are whole."""
-        names = [*ARRAYS, *(["owners"] if self.owners is not None else [])]
-        for name in names:
+        arrays = {name: part for name, part in vars(self).items() if isinstance(part, np.ndarray)}
+        for name, array in arrays.items():
             with replacing(index.with_name(f"{name}.npy")) as file:
-                np.save(file, np.ascontiguousarray(getattr(self, name)))
-        write(
-            index, json.dumps({"format": FORMAT, "classes": self.classes, "arrays": names}).encode()
-        )
+                np.save(file, np.ascontiguousarray(array))
+        listing = {
+            "format": DATASET_FORMAT,
+            "classes": self.classes,
+            "client_names": self.client_names,
+            "arrays": list(arrays),
+        }
+        write(index, json.dumps(listing).encode())
 
     @classmethod
     def open(cls, index: Path) -> Self:
-        listed = json.loads(index.read_bytes())
-        # Copy-on-write, since torch refuses read-only memory; jobs still share the pages.
-        arrays = {n: np.load(index.with_name(f"{n}.npy"), mmap_mode="c") for n in listed["arrays"]}
-        return cls(classes=listed["classes"], **arrays)
+        listing = json.loads(index.read_bytes())
+        _refuse_later_format(index, listing["format"], DATASET_FORMAT)
+        arrays = {}
+        for name in listing["arrays"]:
+            # Copy-on-write, since torch refuses read-only memory; jobs still share the pages.
+            array = np.load(index.with_name(f"{name}.npy"), mmap_mode="c")
+            arrays[RENAMED_SINCE_FORMAT_1.get(name, name)] = array
+        client_names = listing.get("client_names")
+        if client_names is None and "owners" in arrays:  # format 1 only numbered its clients
+            client_names = [str(number) for number in range(arrays["owners"].max() + 1)]
+        return cls(classes=listing["classes"], client_names=client_names, **arrays)
+
+    @classmethod
+    def is_whole(cls, index: Path) -> bool:
+        """Whether every file is there at its full size. Mapping a short file fails."""
+        return _opens(cls.open, index)
 
 
 @dataclass(frozen=True)
 class Partition:
+    """How a training set is shared among the clients of a run."""
+
     client: np.ndarray  # of each training example
-    held_out: np.ndarray  # likewise
+    held_out: np.ndarray  # whether each training example is in its client's holdout
     counts: np.ndarray  # (client, class), with the holdout
     classes: np.ndarray
 
@@ -58,9 +89,31 @@ class Partition:
 
     def save(self, path: Path) -> None:
         with replacing(path) as file:
-            np.savez_compressed(file, format=FORMAT, **vars(self))
+            np.savez_compressed(file, format=PARTITION_FORMAT, **vars(self))
 
     @classmethod
     def open(cls, path: Path) -> Self:
         with np.load(path) as file:
+            _refuse_later_format(path, int(file["format"]), PARTITION_FORMAT)
             return cls(**{name: file[name] for name in file if name != "format"})
+
+    @classmethod
+    def is_whole(cls, path: Path) -> bool:
+        """Whether the file is there at its full size. A zip file lists its contents at its end."""
+        return _opens(lambda path: ZipFile(path).close(), path)
+
+
+def _opens(open_file: Callable[[Path], object], path: Path) -> bool:
+    try:
+        open_file(path)
+    except (OSError, EOFError, ValueError, KeyError, TypeError, BadZipFile):
+        return False
+    return True
+
+
+def _refuse_later_format(path: Path, found: int, latest_known: int) -> None:
+    if found > latest_known:
+        raise UserError(
+            f"{path} has format {found}, but this fedstudy reads formats up to {latest_known}. "
+            "Upgrade fedstudy, or use another results_dir"
+        )

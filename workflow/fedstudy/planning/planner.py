@@ -34,7 +34,13 @@ def make_plan(path: Path, overrides: Mapping[str, Any]) -> tuple[Plan, dict[str,
         for label in filter(used.__contains__, study.datasets):
             with at("datasets", label):
                 memos = results_dir / "cache" / "memos"
-                sources[label] = identify(study.datasets[label], data_dir.absolute(), code, memos)
+                sources[label] = identify(
+                    study.datasets[label],
+                    data_dir.absolute(),
+                    code.study_folder,
+                    code.digest,
+                    memos,
+                )
         grid = expand(study, sources, code, versions)
         with at("published"):
             published = (

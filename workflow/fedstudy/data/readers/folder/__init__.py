@@ -1,0 +1,1 @@
+"""A dataset given as image files in folders."""
