@@ -1,60 +1,42 @@
-from fedstudy.replication.roles import find_roles
-
-
-rule stamp:
-    """The one file named by the plan's hash, on which every later rule depends."""
+rule outdated:
+    """A file's time cannot show that it was made for an earlier study. manifest.json does."""
     output:
-        stamp=pipeline.stamp,
-    log:
-        cache.log("stamp", pipeline.name),
+        temp(touch(study.outdated_marker)),
     localrule: True
-    conda:
-        "../../envs/conda.yaml"
-    params:
-        job=pipeline.job,
-    shell:
-        "{params.job} stamp {output.stamp:q} >{log:q} 2>&1"
 
 
 rule collect:
-    """Copy the study's results out of the cache, so that its folder stands alone."""
+    """Copy the study's results out of the cache. Its inputs are too many for a command line."""
     input:
-        stamp=pipeline.stamp,
-        runs=[cache.record(run) for run in pipeline.grid.runs],
-        partitions=[cache.partition(key) for key in pipeline.grid.partitions],
+        records=needed_records,
+        partitions=lambda _: ancient(study.partitions()),
+        outdated=study.if_outdated("collect"),
     output:
-        rounds=folder / "rounds.csv",
-        runs=folder / "runs.csv",
-        partitions=folder / "partitions.csv",
-        study=folder / "study.yaml",
+        study.files("collect"),
     log:
-        cache.log("collect", pipeline.name),
+        layout.log("collect"),
     localrule: True
     conda:
         "../../envs/conda.yaml"
     params:
-        job=pipeline.job,
-    message:
-        "Collecting the runs."
+        plan=layout.plan_file,
     shell:
-        "{params.job} collect >{log:q} 2>&1"
+        "{JOB} collect {params.plan:q} --output {output:q} >{log:q} 2>&1"
 
 
 rule summarise:
     """Statistics over seeds, and the paper's claims where they apply."""
     input:
-        pipeline.stamp,
-        rules.collect.output,
+        results=rules.collect.output,
+        outdated=study.if_outdated("summary"),
     output:
-        summary=report(folder / "summary.csv", caption="../report/summary.rst", category="Tables"),
-        overview=folder / "overview.txt",
-        claims=[folder / "claims.csv"] if find_roles(pipeline.plan.study) else [],
+        reported("summary", "summary.csv", caption="summary", category="Tables"),
     log:
-        cache.log("summarise", pipeline.name),
+        layout.log("summarise"),
     localrule: True
     conda:
         "../../envs/conda.yaml"
     params:
-        job=pipeline.job,
+        plan=layout.plan_file,
     shell:
-        "{params.job} draw summary >{log:q} 2>&1"
+        "{JOB} summarise {params.plan:q} --input {input.results:q} --output {output:q} >{log:q} 2>&1"

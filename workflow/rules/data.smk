@@ -1,37 +1,43 @@
 rule download:
     """Only fetch and decode the study's datasets."""
     input:
-        [cache.dataset(key) for key in pipeline.grid.sources],
+        lambda _: study.datasets(),
     localrule: True
 
 
 rule prepare_dataset:
-    """Decode one dataset into arrays. Local, since compute nodes are often offline."""
+    """Decode one dataset into arrays. It runs here, since compute nodes are often offline."""
     output:
-        index=cache.dataset("{key}"),
+        layout.dataset("{dataset}"),
     log:
-        cache.log("prepare_dataset", "{key}"),
+        layout.log("prepare_dataset", "{dataset}"),
     localrule: True
     conda:
         "../../envs/conda.yaml"
     params:
-        job=pipeline.job,
+        spec=str(layout.spec("prepare_dataset", "{dataset}")),
+        title=lambda wildcards: study.dataset_job(wildcards).title,
+    message:
+        "{params.title}"
     shell:
-        "{params.job} prepare_dataset {wildcards.key} >{log:q} 2>&1"
+        "{JOB} prepare_dataset {params.spec:q} --output {output:q} >{log:q} 2>&1"
 
 
 rule partition:
     """Share one training set among clients."""
     input:
-        lambda wildcards: ancient(pipeline.needs_of_partition(wildcards.key)),
+        lambda wildcards: ancient(study.inputs_of_partition(wildcards)),
     output:
-        partition=cache.partition("{key}"),
+        layout.partition("{partition}"),
     log:
-        cache.log("partition", "{key}"),
+        layout.log("partition", "{partition}"),
     localrule: True
     conda:
         "../../envs/conda.yaml"
     params:
-        job=pipeline.job,
+        spec=str(layout.spec("partition", "{partition}")),
+        title=lambda wildcards: study.partition_job(wildcards).title,
+    message:
+        "{params.title}"
     shell:
-        "{params.job} partition {wildcards.key} >{log:q} 2>&1"
+        "{JOB} partition {params.spec:q} --input {input:q} --output {output:q} >{log:q} 2>&1"

@@ -1,19 +1,41 @@
 rule federate:
-    """One run. Its checkpoints are not declared, or Snakemake would delete them on a retry."""
+    """Train and test one run. Its key is in its name, so its inputs' times do not matter."""
     input:
-        lambda w: ancient(pipeline.needs_of_run(f"{w.key}/{w.rounds}")),
+        lambda wildcards: ancient(study.inputs_of_run(wildcards)),
     output:
-        record=cache.record("{key}/{rounds}"),
+        record=layout.record("{run}"),
+        model=layout.model("{run}"),
     log:
-        cache.log("federate", "{key}/{rounds}"),
+        layout.log("federate", "{run}"),
     conda:
         "../../envs/conda.yaml"
     threads: 1
     resources:
         gpu=0,
-        mem_mb=lambda w, attempt: pipeline.memory_mb(f"{w.key}/{w.rounds}", attempt),
-        runtime=lambda w, attempt: pipeline.minutes(f"{w.key}/{w.rounds}", attempt),
+        mem_mb=lambda wildcards, attempt: study.run_job(wildcards).memory_mb * attempt,
+        runtime=lambda wildcards, attempt: study.run_job(wildcards).minutes * attempt,
     params:
-        job=pipeline.job,
+        spec=str(layout.spec("federate", "{run}")),
+        title=lambda wildcards: study.run_job(wildcards).title,
+    message:
+        "{params.title}"
     shell:
-        "{params.job} federate {wildcards.key}/{wildcards.rounds} {resources.gpu} >{log:q} 2>&1"
+        "{JOB} federate {params.spec:q} --input {input:q} --output {output:q} "
+        "--gpus {resources.gpu} >{log:q} 2>&1"
+
+
+checkpoint tune:
+    """With `tuning_seeds`, choose each row's settings. Only then are its other runs known."""
+    input:
+        lambda _: study.tuning_records(),
+    output:
+        study.tuning_choice,
+    log:
+        layout.log("tune"),
+    localrule: True
+    conda:
+        "../../envs/conda.yaml"
+    params:
+        plan=layout.plan_file,
+    shell:
+        "{JOB} tune {params.plan:q} --input {input:q} --output {output:q} >{log:q} 2>&1"

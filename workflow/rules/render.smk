@@ -1,94 +1,70 @@
 rule tables:
     """LaTeX tables."""
     input:
-        pipeline.stamp,
-        rules.summarise.output,
+        summary=rules.summarise.output,
+        outdated=study.if_outdated("tables"),
     output:
-        report(
-            pipeline.per_experiment("tables/{}.tex"),
-            caption="../report/table.rst",
-            category="Tables",
-        ),
+        reported("tables", "*.tex", caption="table", category="Tables"),
     log:
-        cache.log("tables", pipeline.name),
+        layout.log("tables"),
     localrule: True
     conda:
         "../../envs/conda.yaml"
     params:
-        job=pipeline.job,
+        plan=layout.plan_file,
     shell:
-        "{params.job} draw tables >{log:q} 2>&1"
+        "{JOB} tables {params.plan:q} --input {input.summary:q} --output {output:q} >{log:q} 2>&1"
 
 
 rule figures:
     """Figures, each as PDF and PNG."""
     input:
-        pipeline.stamp,
-        rules.summarise.output,
+        summary=rules.summarise.output,
+        outdated=study.if_outdated("figures"),
     output:
-        bars=report(
-            pipeline.per_experiment("figures/accuracy-{}.png"),
-            caption="../report/bars.rst",
-            category="Figures",
-        ),
-        accuracy=report(
-            pipeline.per_experiment("figures/curves-accuracy-{}.png"),
-            caption="../report/curves.rst",
-            category="Figures",
-        ),
-        loss=report(
-            pipeline.per_experiment("figures/curves-loss-{}.png"),
-            caption="../report/curves.rst",
-            category="Figures",
-        ),
-        partitions=report(
-            pipeline.per_experiment("figures/partitions-{}.png"),
-            caption="../report/partitions.rst",
-            category="Figures",
-        ),
+        reported_figures(),
     log:
-        cache.log("figures", pipeline.name),
+        layout.log("figures"),
     localrule: True
     conda:
         "../../envs/conda.yaml"
     params:
-        job=pipeline.job,
+        plan=layout.plan_file,
     shell:
-        "{params.job} draw figures >{log:q} 2>&1"
+        "{JOB} figures {params.plan:q} --input {input.summary:q} --output {output:q} >{log:q} 2>&1"
 
 
 rule page:
     """One self-contained HTML page."""
     input:
-        pipeline.stamp,
-        rules.figures.output,
+        figures=rules.figures.output,
+        outdated=study.if_outdated("page"),
     output:
-        page=folder / "report.html",
+        study.files("page"),
     log:
-        cache.log("page", pipeline.name),
+        layout.log("page"),
     localrule: True
     conda:
         "../../envs/conda.yaml"
     params:
-        job=pipeline.job,
+        plan=layout.plan_file,
     shell:
-        "{params.job} draw page >{log:q} 2>&1"
+        "{JOB} page {params.plan:q} --input {input.figures:q} --output {output:q} >{log:q} 2>&1"
 
 
 rule paper:
     """The PDF."""
     input:
-        pipeline.stamp,
-        rules.tables.output,
-        rules.figures.output,
+        drawn=[*rules.tables.output, *rules.figures.output],
+        outdated=study.if_outdated("paper"),
     output:
-        paper=folder / "paper.pdf",
+        study.files("paper"),
     log:
-        cache.log("paper", pipeline.name),
+        layout.log("paper"),
     localrule: True
     conda:
         "../../envs/conda.yaml"
     params:
-        job=pipeline.job,
+        plan=layout.plan_file,
     shell:
-        "{params.job} draw paper >{log:q} 2>&1"
+        "{JOB} paper {params.plan:q} --input {input.drawn:q} --output {output:q} >{log:q} 2>&1"

@@ -1,190 +1,166 @@
-"""Copy a study's results out of the cache and under its labels."""
+"""Copy a study's results out of the cache, under its labels, so that its folder stands alone."""
 
-import io
 import json
-from collections.abc import Callable
-from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from ruamel.yaml import YAML
 
-from fedstudy.analysis.results import CELL, FORMAT, RUN, write_csv
-from fedstudy.analysis.tuning import choose
+from fedstudy.analysis.results import CELL, FORMAT, RUN, csv_bytes
+from fedstudy.analysis.study_copy import settings_digest, study_yaml, without_places
 from fedstudy.core.errors import UserError
-from fedstudy.core.files import write
-from fedstudy.core.settings import TrainingSettings
-from fedstudy.core.specs import digest
+from fedstudy.core.metrics import ROUND_METRICS, is_reserved
 from fedstudy.data.store import Partition
-from fedstudy.planning.expansion import Entry, Grid
-from fedstudy.study.dataset_kinds import Source
-from fedstudy.study.datasets import Shape
-from fedstudy.study.schema import PLACES, Study
-from fedstudy.study.training import DEFAULT_HOLDOUT
+from fedstudy.planning.expansion import Entry
+from fedstudy.planning.plan import Plan
+from fedstudy.planning.records import Record, finished_record
+from fedstudy.planning.tuning import chosen_entries, holdout_accuracy, needed_entries, tuning_entries
 
-ROUND_COLUMNS = [
-    *RUN, "round", "accuracy", "loss", "agg_time", "train_time", "comm_time", "bytes_down",
-    "bytes_up", "clients", "nonfinite_clients", "update_norm", "clip_norm", "diverged",
-]  # fmt: skip
-COUNTS = ["bytes_down", "bytes_up", "clients", "nonfinite_clients"]
-# Not made for every study or on every machine, so one from an earlier study could linger.
-OPTIONAL = ("tuning.csv", "published.csv", "paper.pdf")
+COUNTS = ["bytes_down", "bytes_up", "clients", "nonfinite_clients", "failed_clients"]
+TIMES = ["agg_time", "train_time", "comm_time"]
+TUNING_COLUMNS = [*RUN, "tuned", "holdout_accuracy", "accuracy", "diverged", "chosen"]
+Records = dict[str, Record]  # by the run's name
 
 
-def collect_study(
-    study: Study,
-    grid: Grid,
-    published: list[dict[str, Any]],
-    folder: Path,
-    record_path: Callable[[str], Path],
-    partition_path: Callable[[str], Path],
-) -> None:
-    records = {run: _read_record(record_path(run)) for run in grid.runs}
-    write(folder / "provenance.json", json.dumps(_provenance(grid, records), indent=2).encode())
-    write_study(
-        folder / "study.yaml",
-        study,
-        {label: source.shape for label, source in _sources(grid).items()},
-    )
-    for name in OPTIONAL:
-        (folder / name).unlink(missing_ok=True)
-    candidates = pd.DataFrame(
-        _run_row(study, grid, entry, records[entry.run]) for entry in grid.entries
-    )
-    candidates["chosen"] = choose(candidates)
-    if (tuned := candidates["tuned"] != "").any():
-        columns = [*RUN, "tuned", "holdout_accuracy", "accuracy", "diverged", "chosen"]
-        write_csv(folder / "tuning.csv", candidates.loc[tuned, columns])
-    if published:
-        write_csv(folder / "published.csv", pd.DataFrame(published))
-    chosen = [entry for entry, keep in zip(grid.entries, candidates["chosen"], strict=True) if keep]
-    labelled = [(entry.model_dump(include=set(RUN)), records[entry.run]) for entry in chosen]
-    rows = [labels | row for labels, record in labelled for row in record["rounds"]]
-    rounds = pd.DataFrame(rows, columns=ROUND_COLUMNS).astype(dict.fromkeys(COUNTS, "Int64"))
-    write_csv(
-        folder / "rounds.csv",
-        rounds.round(dict.fromkeys(["agg_time", "train_time", "comm_time"], 7)),
-    )
-    write_csv(
-        folder / "runs.csv",
-        candidates[candidates["chosen"]].drop(columns=["chosen", "accuracy", "diverged"]),
-    )
-    write_csv(folder / "partitions.csv", _partition_counts(grid, partition_path))
+def collect_study(plan: Plan) -> dict[str, bytes]:
+    """The files of the study's folder that everything else is drawn from, by name."""
+    records = {entry.run: _record(plan, entry) for entry in needed_entries(plan)}
+    chosen = chosen_entries(plan, records.__getitem__)
+    shown = [entry for entry in chosen if not entry.is_for_tuning]
+    runs = pd.DataFrame(_run_row(plan, entry, records[entry.run]) for entry in shown)
+    tables = {
+        "rounds.csv": _rounds(plan, shown, records),
+        "runs.csv": runs.drop(columns=["accuracy", "diverged"]),
+        "per_client.csv": _per_client(plan, shown, records),
+        "partitions.csv": _partition_counts(plan, shown),
+    }
+    if candidates := tuning_entries(plan):
+        rows = [
+            _run_row(plan, entry, records[entry.run]) | {"chosen": entry in chosen}
+            for entry in candidates
+        ]
+        tables["tuning.csv"] = pd.DataFrame(rows, columns=TUNING_COLUMNS)
+    if plan.published:
+        tables["published.csv"] = pd.DataFrame(plan.published)
+    shapes = {label: source.shape for label, source in plan.sources.items()}
+    return {name: csv_bytes(table) for name, table in tables.items()} | {
+        "study.yaml": study_yaml(plan.study, shapes),
+        "provenance.json": json.dumps(_provenance(plan, records), indent=2).encode(),
+    }
 
 
-def _read_record(path: Path) -> dict[str, Any]:
-    try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
-        path.unlink()  # only a copy of what its checkpoint holds
-        raise UserError(f"{path} was damaged. Run the command again to restore it.") from error
+def _record(plan: Plan, entry: Entry) -> Record:
+    record = finished_record(plan.cache, entry.run)
+    if record is None:
+        raise UserError(f"{plan.cache.record(entry.run)} was damaged. Run the command again.")
+    return record
 
 
-def _run_row(study: Study, grid: Grid, entry: Entry, record: dict[str, Any]) -> dict[str, Any]:
-    spec, final = grid.runs[entry.run], record["final"]
+def _labels(entry: Entry) -> dict[str, Any]:
+    return {name: getattr(entry, name) for name in RUN}
+
+
+def _rounds(plan: Plan, entries: list[Entry], records: Records) -> pd.DataFrame:
+    columns = [*RUN, "round", *ROUND_METRICS, "diverged"]
+    rows = []
+    for entry in entries:
+        for row in records[entry.run]["rounds"]:
+            own = dict(zip(plan.study.metrics, row.get("metrics", []), strict=True))
+            reported = row.get("reported", {}).items()
+            own |= {_column(name, plan): value for name, value in reported}
+            rows.append(_labels(entry) | {name: row[name] for name in columns if name in row} | own)
+    further = sorted({name for row in rows for name in row} - {*columns})
+    rounds = pd.DataFrame(rows, columns=columns + further).astype(dict.fromkeys(COUNTS, "Int64"))
+    return rounds.astype(dict.fromkeys(TIMES, float)).round(dict.fromkeys(TIMES, 7))
+
+
+def _column(name: str, plan: Plan) -> str:
+    """A client's "accuracy", say, must not take the place of the global model's."""
+    return f"reported_{name}" if is_reserved(name) or name in plan.study.metrics else name
+
+
+def _run_row(plan: Plan, entry: Entry, record: Record) -> dict[str, Any]:
+    spec, final, last = plan.runs[entry.run], record["final"], record["rounds"][-1]
     confusion = np.array(final["confusion"])
-    tested = confusion.sum(axis=1) > 0
-    holdout = pd.Series(final["holdout_accuracy"], dtype=float)
-    sizes = np.array(final["holdout_size"])
-    is_private = study.strategies[entry.strategy].private
-    return entry.model_dump(include=set(RUN)) | {
-        "tuned": json.dumps(entry.tuned, ensure_ascii=False) if entry.tuned else "",
-        "accuracy": record["rounds"][-1]["accuracy"],
-        "diverged": record["rounds"][-1]["diverged"],
-        "balanced_accuracy": np.mean(confusion.diagonal()[tested] / confusion.sum(axis=1)[tested]),
-        "holdout_accuracy": (holdout * sizes).sum() / sizes.sum() if sizes.sum() else np.nan,
-        "worst_client_accuracy": holdout.min(),
-        "noise_multiplier": spec.strategy.arguments["noise_multiplier"] if is_private else np.nan,
+    tested = confusion.sum(axis=1)  # examples of each class
+    answers = np.count_nonzero(confusion.sum(axis=0))
+    is_private = plan.study.strategies[entry.strategy].private
+    return _labels(entry) | {
+        "tuned": json.dumps(without_places(entry.tuned), ensure_ascii=False) if entry.tuned else "",
+        "accuracy": last["accuracy"],
+        "diverged": last["diverged"],
+        "collapsed": answers == 1 and np.count_nonzero(tested) > 1 and not last["diverged"],
+        "balanced_accuracy": np.mean(confusion.diagonal()[tested > 0] / tested[tested > 0]),
+        "holdout_accuracy": holdout_accuracy(record),
+        "worst_client_accuracy": pd.Series(final["holdout_accuracy"], dtype=float).min(),
+        "client_accuracy": pd.Series(final["test_accuracy"], dtype=float).mean(),
+        "personalised": final["personalised"],
+        "noise_multiplier": spec.strategy.arguments["noise_multiplier"] if is_private else None,
         "key": spec.key,
-        "settings": _settings_digest(study, grid, entry),
+        "settings": settings_digest(plan, entry),
+        "engine": " + ".join(_distinct([record], "engine")),
         "hardware": " + ".join(_distinct([record], "hardware")),
         "commit": " + ".join(_distinct([record], "commit")),
-        "seconds": round(sum(sitting["seconds"] for sitting in record["sittings"]), 1),
+        "seconds": round(sum(attempt["seconds"] for attempt in record["attempts"]), 1),
     }
 
 
-def _settings_digest(study: Study, grid: Grid, entry: Entry) -> str:
-    """Equal for equal settings and data, whatever the seed, labels, release or libraries."""
-    spec = grid.runs[entry.run]
-    source, split = grid.sources[spec.partition.dataset], spec.partition
-    return digest(
-        [
-            [
-                source.content,
-                source.shape,
-                asdict(spec.inputs),
-                spec.model.name,
-                asdict(spec.training),
-            ],
-            [study.distributions[entry.distribution].kind, split.distribution.arguments],
-            [split.clients, split.holdout, spec.sampled, spec.rounds],
-            [study.strategies[entry.strategy].kind, spec.strategy.arguments],
-            [study.attacks[entry.attack].kind, spec.attack and spec.attack.arguments],
-            [
-                part.code
-                for part in (spec.model, spec.strategy, spec.client)
-                if part and part.plugin
-            ],
-        ]
-    )
+def _per_client(plan: Plan, entries: list[Entry], records: Records) -> pd.DataFrame:
+    tables = []
+    for entry in entries:
+        final = records[entry.run]["final"]
+        columns = {
+            "client": _client_names(plan, entry),
+            "test_examples": final["test_size"],
+            "client_accuracy": final["test_accuracy"],
+            "holdout_examples": final["holdout_size"],
+            "holdout_accuracy": final["holdout_accuracy"],
+        }
+        tables.append(pd.DataFrame(_labels(entry) | columns))
+    return pd.concat(tables, ignore_index=True)
 
 
-def _distinct(records: Any, field: str) -> list[str]:
-    return sorted({sitting[field] for record in records for sitting in record["sittings"]} - {None})
+def _client_names(plan: Plan, entry: Entry) -> list[str]:
+    """Real clients have names of their own. Simulated ones are numbered."""
+    names = plan.sources[entry.dataset].client_names
+    if names and plan.study.distributions[entry.distribution].kind == "given":
+        return list(names)
+    return [str(number) for number in range(plan.runs[entry.run].partition.clients)]
 
 
-def _sources(grid: Grid) -> dict[str, Source]:
-    return {e.dataset: grid.sources[grid.runs[e.run].partition.dataset] for e in grid.entries}
-
-
-def _provenance(grid: Grid, records: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    # A run that carried on a shorter one lists that one's sittings too.
-    sittings = {
-        (r["key"], one["first_round"], one["seconds"])
-        for r in records.values()
-        for one in r["sittings"]
-    }
-    return {
-        "format": FORMAT,
-        "runs": len(records),
-        "job_seconds": round(sum(seconds for *_, seconds in sittings)),
-        "hardware": _distinct(records.values(), "hardware"),
-        "commits": _distinct(records.values(), "commit"),
-        "versions": next(iter(grid.runs.values())).versions,
-        "datasets": {
-            label: source.model_dump(include={"content", "shape", "examples", "classes"})
-            for label, source in _sources(grid).items()
-        },
-    }
-
-
-def write_study(path: Path, study: Study, shapes: dict[str, Shape]) -> None:
-    """With every default spelled out, and without the places and addresses of this machine."""
-    hidden: Any = dict.fromkeys([*PLACES, "published"], True) | {"datasets": {"__all__": {"url"}}}
-    settings = study.model_dump(exclude=hidden)
-    defaults = asdict(TrainingSettings()) | {"holdout": DEFAULT_HOLDOUT}
-    settings["training"] = defaults | study.training.model_dump(exclude_none=True)
-    for axis in ("datasets", "strategies", "experiments"):
-        for label, row in getattr(study, axis).items():
-            settings[axis][label]["training"] = row.training.model_dump(exclude_none=True)
-    for label, shape in shapes.items():
-        settings["datasets"][label]["model"] = study.datasets[label].model_for(shape)
-    yaml, text = YAML(typ="safe", pure=True), io.BytesIO()
-    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    yaml.dump(settings, text)
-    write(path, text.getvalue())
-
-
-def _partition_counts(grid: Grid, partition_path: Callable[[str], Path]) -> pd.DataFrame:
+def _partition_counts(plan: Plan, entries: list[Entry]) -> pd.DataFrame:
     columns = [*CELL[:3], "seed"]
     keys = {
-        tuple(getattr(entry, name) for name in columns): grid.runs[entry.run].partition.key
-        for entry in grid.entries
+        tuple(getattr(entry, name) for name in columns): plan.runs[entry.run].partition.key
+        for entry in entries
     }
     counts = {}
     for labels, key in keys.items():
-        partition = Partition.open(partition_path(key))
+        partition = Partition.open(plan.cache.partition(key))
         counts[labels] = pd.DataFrame(partition.counts, columns=partition.classes).stack()
     return pd.concat(counts, names=[*columns, "client", "class"]).rename("examples").reset_index()
+
+
+def _distinct(records: Any, field: str) -> list[str]:
+    return sorted({attempt[field] for record in records for attempt in record["attempts"]} - {None})
+
+
+def _provenance(plan: Plan, records: Records) -> dict[str, Any]:
+    # A run that carried on a shorter one lists that one's attempts too, so count each only once.
+    attempts = {
+        (record["key"], attempt["first_round"], attempt["seconds"])
+        for record in records.values()
+        for attempt in record["attempts"]
+    }
+    facts = {"content", "shape", "examples", "classes"}
+    descriptions = {"meaning", "unit", "better"}
+    return {
+        "format": FORMAT,
+        "runs": len(records),
+        "job_seconds": round(sum(seconds for *_, seconds in attempts)),
+        "hardware": _distinct(records.values(), "hardware"),
+        "commits": _distinct(records.values(), "commit"),
+        "versions": next(iter(plan.runs.values())).versions,
+        "datasets": {label: one.model_dump(include=facts) for label, one in plan.sources.items()},
+        "metrics": {n: one.model_dump(include=descriptions) for n, one in plan.study.metrics.items()},
+    }

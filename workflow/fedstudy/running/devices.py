@@ -1,6 +1,5 @@
-"""Choose a device, make it repeatable and name it."""
+"""Choose a device, and name it."""
 
-import os
 import platform
 import re
 import socket
@@ -18,13 +17,8 @@ from fedstudy.core.files import lock
 
 @contextmanager
 def claim_device(wanted: str, locks: Path) -> Iterator[torch.device]:
-    torch.set_num_threads(1)
     if wanted == "cpu" or (wanted == "auto" and not torch.cuda.is_available()):
-        torch.set_flush_denormal(True)  # Adam's moments for dead units decay into slow denormals
-        try:
-            yield torch.device("cpu")
-        finally:
-            torch.set_flush_denormal(False)
+        yield torch.device("cpu")
         return
     if not torch.cuda.is_available():
         raise UserError(
@@ -33,17 +27,12 @@ def claim_device(wanted: str, locks: Path) -> Iterator[torch.device]:
         )
     card, slot = claim_card(torch.cuda.device_count(), locks)
     with slot:
-        os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
-        torch.use_deterministic_algorithms(True, warn_only=True)
-        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
-        torch.backends.cudnn.deterministic = True
-        torch.backends.cudnn.allow_tf32 = False  # float32, as on a CPU
         torch.cuda.set_device(card)
         yield torch.device("cuda", card)
 
 
 def claim_card(cards: int, locks: Path) -> tuple[int, BinaryIO]:
-    """Every card gets a job before any gets a second."""
+    """A card, and the lock that holds our place on it. Every card gets one job before any gets two."""
     for slot in count():
         with suppress(BlockingIOError):
             return slot % cards, lock(locks / f"{socket.gethostname()}-{slot}", wait=False)

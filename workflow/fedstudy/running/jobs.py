@@ -1,99 +1,152 @@
-"""What each rule runs: `jobs PLAN RULE [ARGUMENTS]`, from a snapshot of this package.
+"""What each of Snakemake's rules runs, from a snapshot of this package.
 
-Each job imports only its own stage, since torch and seaborn take a second each.
+A job imports only what it needs, since torch and seaborn take a second each.
 """
 
+import argparse
+import json
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from fedstudy.core.errors import UserError
+from fedstudy.core.errors import UserError, explain
+from fedstudy.core.files import link, write
+from fedstudy.core.plugins import Plugins
+from fedstudy.core.reads import require_unchanged
+from fedstudy.core.source import package_version
 from fedstudy.data.store import Dataset, Partition
-from fedstudy.planning.code import library_versions
+from fedstudy.planning.jobs import DatasetJob, Job, PartitionJob, RunJob
+from fedstudy.planning.layout import Layout
 from fedstudy.planning.plan import Plan
+from fedstudy.planning.tuning import needed_entries
+from fedstudy.running.folder import COLLECT, StudyFolder
+from fedstudy.running.status import StatusFile
 
 
-def require_planned_versions(plan: Plan) -> None:
-    """Keys name the versions that were installed at planning, so no others may fill them."""
-    for name, found in library_versions().items():
-        if found != plan.versions[name]:
-            raise UserError(
-                f"this job has {name} {found}, but was planned with {plan.versions[name]}. Run the "
-                "command again, from the environment that the jobs use."
-            )
+def prepare_dataset(job: DatasetJob, plugins: Plugins, status: StatusFile) -> None:
+    from fedstudy.data.sources import decode, facts_of
+    from fedstudy.planning.datasets import load_plugin_dataset
+
+    if job.reader:
+        dataset = load_plugin_dataset(job.reader, plugins)
+        if facts_of(dataset)["content"] != job.source.content:
+            raise UserError("the dataset changed after the study was planned. Run the command again.")
+    else:
+        dataset = decode(job.source, status.report)
+    dataset.save(job.layout.cache.dataset(job.source.key))
 
 
-def prepare_dataset(plan: Plan, key: str) -> None:
-    from fedstudy.data.sources import decode
-
-    decode(plan.grid.sources[key]).save(plan.cache.dataset(key))
-
-
-def partition(plan: Plan, key: str) -> None:
+def partition(job: PartitionJob, plugins: Plugins, dataset: Path) -> None:
     from fedstudy.data.partitions import make_partition
 
-    require_planned_versions(plan)
-    spec = plan.grid.partitions[key]
-    make_partition(spec, Dataset.open(plan.cache.dataset(spec.dataset))).save(
-        plan.cache.partition(key)
-    )
+    _require_versions({"numpy": job.spec.numpy})
+    distribution = plugins.load(job.spec.distribution)
+    made = make_partition(job.spec, Dataset.open(dataset.resolve()), distribution)
+    require_unchanged(job.reads, plugins.reads())
+    made.save(job.layout.cache.partition(job.spec.key))
 
 
-def federate(plan: Plan, run: str, gpus: str) -> None:
-    from fedstudy.running import run as runner
+def federate(
+    job: RunJob, plugins: Plugins, status: StatusFile, data: list[Path], gpus: int = 0
+) -> None:
+    """`data` starts with the dataset and the partition, which a finished run does without."""
+    from fedstudy.running import run
 
-    require_planned_versions(plan)
-    spec, cache, device = plan.grid.runs[run], plan.cache, plan.settings["device"]
-    if device == "auto" and gpus != "0":  # a job that asked for a GPU must not crawl without one
-        device = "cuda"
+    def open_data() -> tuple[Dataset, Partition]:
+        return Dataset.open(data[0].resolve()), Partition.open(data[1])
 
-    def inputs() -> tuple[Dataset, Partition]:
-        return Dataset.open(cache.dataset(spec.partition.dataset)), Partition.open(
-            cache.partition(spec.partition.key)
-        )
-
-    runner.federate(spec, inputs, cache.record(run), device, cache.root / "gpus", plan.commit)
-
-
-def check(plan: Plan) -> None:
-    from fedstudy.planning.trials import try_plugins
-
-    try_plugins(plan)
+    _require_versions(job.spec.versions)
+    # A job that asked for a GPU must fail without one, and not crawl on the CPU.
+    device = "cuda" if gpus and job.device == "auto" else job.device
+    run.federate(job, open_data, device, plugins, status)
 
 
-def stamp(plan: Plan, path: str) -> None:
-    for older in Path(path).parent.glob("*"):
-        older.unlink()
-    Path(path).touch()
+def tune(plan: Plan, output: Path) -> None:
+    """List the runs that the study needs, now that all runs on its tuning seeds have finished."""
+    write(output, json.dumps([entry.run for entry in needed_entries(plan)]).encode())
 
 
 def collect(plan: Plan) -> None:
     from fedstudy.analysis.collect import collect_study
 
-    collect_study(
-        plan.study, plan.grid, plan.published, plan.folder, plan.cache.record, plan.cache.partition
-    )
+    folder = StudyFolder(plan.layout.folder)
+    folder.publish(COLLECT, collect_study(plan), plan.key)
+    folder.publish("paper", {}, plan=None)  # without LaTeX, an outdated PDF would stay
 
 
 def draw(plan: Plan, stage: str) -> None:
     from fedstudy.analysis.results import Results
-    from fedstudy.running import stages
+    from fedstudy.running.stages import STAGES
 
-    stages.draw(Results(plan.folder), stage)
+    files = STAGES[stage](Results(plan.layout.folder))
+    StudyFolder(plan.layout.folder).publish(stage, files, plan.key)
 
 
-JOBS: dict[str, Callable[..., None]] = {
-    job.__name__: job for job in (prepare_dataset, partition, federate, check, stamp, collect, draw)
-}
+def _require_versions(planned: dict[str, str]) -> None:
+    """Keys name the versions that were installed at planning, so no others may fill them."""
+    for name, version in planned.items():
+        if (found := package_version(name)) != version:
+            raise UserError(
+                f"this job has {name} {found}, but was planned with {version}. Run the command "
+                "again, from the environment that the jobs use."
+            )
+
+
+@contextmanager
+def _reporting(layout: Layout, rule: str, name: str, title: str) -> Iterator[tuple[Plugins, StatusFile]]:
+    """Keep the job's status file, and end the process with one clear line if the job fails."""
+    print(title, flush=True)
+    status = StatusFile(layout.status(rule, name), title, layout.log(rule, name))
+    frozen = json.loads(layout.plugin_sources.read_bytes())
+    with Plugins(layout.study_folder, frozen) as plugins:
+        try:
+            yield plugins, status
+        except (Exception, SystemExit) as error:
+            if not isinstance(error, UserError):
+                traceback.print_exc()
+            cause = plugins.explain(error) if plugins.modules else explain(error, {})
+            print(f"error: {cause}", file=sys.stderr, flush=True)
+            status.update(state="failed", message=cause)
+            raise SystemExit(1) from None
+    status.update(state="done")
+
+
+def _run_cached_job(options: argparse.Namespace) -> None:
+    classes: dict[str, type[Job]] = {cls.rule: cls for cls in (DatasetJob, PartitionJob, RunJob)}
+    job = classes[options.rule].model_validate(json.loads(options.spec.read_bytes()))
+    with _reporting(job.layout, job.rule, job.name, job.title) as (plugins, status):
+        if isinstance(job, DatasetJob):
+            prepare_dataset(job, plugins, status)
+        elif isinstance(job, PartitionJob):
+            partition(job, plugins, *options.input)
+        elif isinstance(job, RunJob):
+            federate(job, plugins, status, options.input, options.gpus)
+        for output, target in zip(options.output, job.links().values(), strict=True):
+            link(output, target)
+
+
+def _run_study_job(options: argparse.Namespace) -> None:
+    plan = Plan.open(options.spec)
+    with _reporting(plan.layout, options.rule, "study", f"rule {options.rule}"):
+        if options.rule == "tune":
+            tune(plan, *options.output)
+        elif options.rule == COLLECT:
+            collect(plan)
+        else:
+            draw(plan, "summary" if options.rule == "summarise" else options.rule)
+        if missing := [path for path in options.output if not path.exists()]:
+            raise RuntimeError(f"{missing[0]} was declared as an output, but not written")
 
 
 def main() -> None:
-    plan, job, *arguments = sys.argv[1:]
-    try:
-        JOBS[job](Plan.open(Path(plan)), *arguments)
-    except UserError as error:
-        sys.exit(f"error: {error}")
-    except Exception as error:
-        traceback.print_exc()
-        sys.exit(f"error: {type(error).__name__}: {' '.join(str(error).split())}")
+    parser = argparse.ArgumentParser(description="Run one job of a planned study.")
+    parser.add_argument("rule")
+    parser.add_argument("spec", type=Path, help="the job's own spec, or the plan")
+    parser.add_argument("--input", type=Path, nargs="*", default=[])
+    parser.add_argument("--output", type=Path, nargs="*", default=[])
+    parser.add_argument("--gpus", type=int, default=0, help="how many Snakemake has reserved")
+    options = parser.parse_args()
+    is_cached = options.rule in (DatasetJob.rule, PartitionJob.rule, RunJob.rule)
+    (_run_cached_job if is_cached else _run_study_job)(options)

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
@@ -10,82 +11,113 @@ from typing import Any
 import torch
 
 from fedstudy.core.files import PARTIAL, lock, write
-from fedstudy.core.specs import RunSpec
+from fedstudy.core.plugins import Plugins
+from fedstudy.core.reads import Reads, require_unchanged
 from fedstudy.data.store import Dataset, Partition
 from fedstudy.federation.simulation import Simulation
+from fedstudy.planning.jobs import RunJob
+from fedstudy.planning.records import FORMAT, Record, present_reads
 from fedstudy.running import checkpoints
 from fedstudy.running.devices import claim_device, hardware_name
+from fedstudy.running.status import StatusFile
+from fedstudy.training.engines.choice import GPU_MODULE, repeatable_arithmetic
 
 CHECKPOINT_SHARE = 0.05  # of a run's time, at most
+REDO = "redo-"
 
 
 def federate(
-    spec: RunSpec,
-    inputs: Callable[[], tuple[Dataset, Partition]],
-    output: Path,
+    job: RunJob,
+    open_data: Callable[[], tuple[Dataset, Partition]],
     device: str,
-    locks: Path,
-    commit: str | None,
+    plugins: Plugins,
+    status: StatusFile,
 ) -> None:
-    """Write the finished run's record to `output`, and keep its checkpoints beside it."""
+    """Put the finished run's record and checkpoint into the cache."""
+    cache, spec = job.layout.cache, job.spec
+    result = cache.checkpoint(spec.name)
+    # A forced run trains in a folder of its own, so the old result stays until the new one is whole.
+    working = result.parent / f"{REDO}{job.redo}-{spec.rounds}" / result.name if job.redo else result
+
+    def is_current(record: Record) -> bool:
+        return present_reads(record, plugins.fingerprints) == record["reads"]
+
     # A job can outlive a killed Snakemake, so its successor waits for it and takes over its work.
-    with lock(output.parent / "lock", wait=True):
-        for leftover in output.parent.glob(f".*{PARTIAL}"):
+    with lock(result.parent / "lock", wait=True):
+        for leftover in result.parent.glob(f".*{PARTIAL}"):
             leftover.unlink()
-        found = checkpoints.furthest(output.parent, spec.rounds)
-        if found and found.rounds_done == spec.rounds and "final" in found.record:
+        found = checkpoints.furthest(working.parent, spec.rounds, is_current)
+        if found and found.rounds_done == spec.rounds and found.is_final:
             record = found.record
             print(f"round {spec.rounds}/{spec.rounds} was already finished", flush=True)
         else:
             began = perf_counter()
-            with claim_device(device, locks) as claimed:
-                simulation = Simulation(spec, *inputs(), claimed)
-                record = _begin(simulation, found, commit)
-                _finish(simulation, record, output.with_suffix(".npz"), began)
-        write(output, json.dumps(record).encode())
+            with (
+                claim_device(device, cache.root / "gpus") as claimed,
+                repeatable_arithmetic(claimed, spec.engine),
+            ):
+                simulation = Simulation(spec, *open_data(), claimed, plugins)
+                record = Attempt(job, simulation, found, began).finish(working, status)
+        working.replace(result)
+        write(cache.record(spec.name), json.dumps(record).encode())
+        for abandoned in result.parent.glob(f"{REDO}*-{spec.rounds}"):
+            shutil.rmtree(abandoned)
 
 
-def _begin(
-    simulation: Simulation, found: checkpoints.Checkpoint | None, commit: str | None
-) -> dict[str, Any]:
-    spec = simulation.spec
-    record: dict[str, Any] = {"rounds": [], "sittings": []}
-    if found:
-        record, simulation.state = found.record, found.restore()
-        record.pop("final", None)
-        print(f"resuming after round {found.rounds_done}/{spec.rounds}", flush=True)
-    sitting = {
-        "first_round": len(record["rounds"]),
-        "hardware": hardware_name(simulation.device),
-        "torch": torch.__version__,
-        "commit": commit,
-    }
-    record["sittings"].append(sitting)
-    return record | {"format": checkpoints.FORMAT, "key": spec.key, "spec": spec.model_dump()}
+class Attempt:
+    """One job's part of a run, which ends at the last round or when the job is stopped."""
 
+    def __init__(
+        self, job: RunJob, simulation: Simulation, found: checkpoints.Checkpoint | None, began: float
+    ) -> None:
+        self.job = job
+        self.simulation = simulation
+        self.began = began
+        self.record: Record = {"rounds": [], "attempts": [], "reads": {}}
+        if found:
+            self.record = {key: value for key, value in found.record.items() if key != "final"}
+            simulation.state = found.restore()
+            print(f"resuming after round {found.rounds_done}/{job.spec.rounds}", flush=True)
+        self.record |= {"format": FORMAT, "key": job.spec.key, "spec": job.spec.model_dump()}
+        self.facts: dict[str, Any] = {
+            "first_round": len(self.record["rounds"]),
+            "hardware": hardware_name(simulation.device),
+            "torch": torch.__version__,
+            "commit": job.commit,
+        }
+        self.record["attempts"].append(self.facts)
 
-def _finish(simulation: Simulation, record: dict[str, Any], path: Path, began: float) -> None:
-    rows, last = record["rounds"], simulation.spec.rounds
-    gc.collect()  # what compiling left behind
-    gc.freeze()  # spares each collection the libraries' many objects
+    def finish(self, path: Path, status: StatusFile) -> Record:
+        rows, last = self.record["rounds"], self.job.spec.rounds
+        status.update(first_round=max(0, len(rows) - 1))
+        gc.collect()  # frees what compiling left behind
+        gc.freeze()  # so that later collections skip the libraries' many objects
+        next_save = 0.0
+        for number in range(len(rows), last + 1):
+            rows.append(self.simulation.play_round(number, rows[-1] if rows else None))
+            if number < last and (before_saving := perf_counter()) >= next_save:
+                self._save(path)
+                next_save = before_saving + (perf_counter() - before_saving) / CHECKPOINT_SHARE
+            print(_log_line(rows[-1], last), flush=True)
+            status.update(round=number)
+        self.record["final"] = self.simulation.final_measures()
+        self._save(path)
+        return self.record
 
-    def save() -> None:
-        record["sittings"][-1]["seconds"] = perf_counter() - began
-        checkpoints.save(path, record, simulation.model, simulation.state)
+    def _save(self, path: Path) -> None:
+        simulation = self.simulation
+        self.facts |= {"engine": simulation.trainer.engine.name, "seconds": perf_counter() - self.began}
+        self.record["reads"] |= self._reads_beyond_the_key()
+        checkpoints.save(path, self.record, simulation.global_model, simulation.state)
 
-    next_save = 0.0
-    for number in range(len(rows), last + 1):
-        if rows and rows[-1]["diverged"]:  # nothing can come back from NaN, so the result stands
-            kept = {name: rows[-1][name] for name in ("accuracy", "loss", "diverged")}
-            rows.append({"round": number, **kept})
-        else:
-            rows.append(simulation.play_round(number))
-        if number < last and (now := perf_counter()) >= next_save:
-            save()
-            next_save = now + (perf_counter() - now) / CHECKPOINT_SHARE
-        print(_log_line(rows[-1], last), flush=True)
-    record["final"] = simulation.final_measures()
-    save()
+    def _reads_beyond_the_key(self) -> Reads:
+        plugins = self.simulation.plugins
+        reads = plugins.reads()
+        if self.simulation.device.type != "cpu":
+            name = f"fedstudy:{GPU_MODULE}"
+            reads[name] = plugins.fingerprints.now(name)
+        require_unchanged(self.job.reads | self.record["reads"], reads)
+        return {name: found for name, found in reads.items() if name not in self.job.reads}
 
 
 def _log_line(row: dict[str, Any], last: int) -> str:

@@ -1,17 +1,21 @@
-"""Tell the user how far a study has come, and what failed. Both are read from the jobs' logs."""
+"""Tell the user how far a study has come and what failed, from the jobs' status files."""
 
 import logging
-import re
 import sys
 import time
+from collections.abc import Collection
 from datetime import timedelta
-from pathlib import Path
+from itertools import count
 from threading import Thread
 
-from fedstudy.planning.plan import Plan
+from fedstudy.planning.jobs import Job, Jobs
+from fedstudy.planning.tuning import needed_entries
+from fedstudy.running.status import Status
 
-INTERVAL_SECONDS = 30
+TICK_SECONDS = 5  # between lines about a download
+TICKS_PER_LINE = 6  # between lines about the runs
 MOST_FAILURES_SHOWN = 10
+KILLED = "it was killed: out of time, memory or disk, or cancelled"
 
 
 def _says_something(record: logging.LogRecord) -> bool:
@@ -19,86 +23,81 @@ def _says_something(record: logging.LogRecord) -> bool:
     return not str(record.msg).startswith(("Select jobs to execute", "Execute "))
 
 
-def _recent_text(log: Path, since: float) -> str | None:
-    try:
-        return log.read_text(errors="replace") if log.stat().st_mtime >= since else None
-    except OSError:
-        return None
+def _status(job: Job) -> Status | None:
+    return Status.read(job.layout.status(job.rule, job.name))
 
 
 class Progress:
-    def __init__(self, plan: Plan) -> None:
-        self.plan, self.began = plan, time.time()
-        self.pending = [run for run in plan.grid.runs if not plan.cache.record(run).exists()]
+    """Follows the jobs of one command. `settled` names those that have nothing to do."""
+
+    def __init__(self, jobs: Jobs, settled: Collection[str]) -> None:
+        self.jobs = jobs
+        self.settled = settled
+        self.began = time.monotonic()
+        self._shown: set[str] = set()
 
     def start(self) -> None:
-        def report() -> None:
-            while True:
-                time.sleep(INTERVAL_SECONDS)
-                if line := self.line():
-                    print(line, file=sys.stderr, flush=True)
-
-        if line := self.line():
-            print(line, file=sys.stderr, flush=True)
         logging.getLogger("snakemake.logging").addFilter(_says_something)
-        Thread(target=report, daemon=True).start()
+        self._show([self.runs_line()])
+        Thread(target=self._follow, daemon=True).start()
 
-    def line(self) -> str | None:
-        """The estimate takes the rounds to come to be as long as those so far."""
-        runs, played, left, unfinished = self.plan.grid.runs, 0, 0, 0
-        for run in self.pending:
-            text = _recent_text(self.plan.cache.log("federate", run), self.began - 1) or ""
-            reached = [int(number) for number in re.findall(r"round (\d+)/", text)] or [0]
-            played += reached[-1] - reached[0]
-            if not self.plan.cache.record(run).exists():
-                left, unfinished = left + runs[run].rounds - reached[-1], unfinished + 1
+    def _follow(self) -> None:
+        for tick in count(1):
+            time.sleep(TICK_SECONDS)
+            self._show(self._download_lines())
+            if tick % TICKS_PER_LINE == 0:
+                self._show([self.runs_line()])
+
+    def _show(self, lines: list[str]) -> None:
+        for line in filter(None, lines):
+            print(line, file=sys.stderr, flush=True)
+
+    def _download_lines(self) -> list[str]:
+        statuses = filter(None, map(_status, self.jobs.datasets.values()))
+        lines = {f"{s.title}: {s.message}" for s in statuses if s.state == "running" and s.message}
+        new = sorted(lines - self._shown)
+        self._shown = lines
+        return new
+
+    def runs_line(self) -> str:
+        """The estimate assumes that the rounds to come take as long as those so far."""
+        runs = {entry.run: self.jobs.runs[entry.run] for entry in needed_entries(self.jobs.plan)}
+        rounds_played = 0
+        rounds_left = 0
+        unfinished = 0
+        for job in runs.values():
+            if job.name in self.settled:
+                continue
+            status = _status(job) or Status(job.title, log="")
+            reached = max(status.round, status.first_round)
+            rounds_played += reached - status.first_round
+            if status.state != "done":
+                rounds_left += job.spec.rounds - reached
+                unfinished += 1
         if not unfinished:
-            return None
-        line = f"Progress: {len(runs) - unfinished} of {len(runs)} runs done, {left:,} rounds to go"
-        if played:
-            seconds = round((time.time() - self.began) * left / played)
-            line += f", about {timedelta(seconds=seconds)} left"
+            return ""
+        done = len(runs) - unfinished
+        line = f"Progress: {done} of {len(runs)} runs done, {rounds_left:,} rounds to go"
+        if rounds_played:
+            seconds = (time.monotonic() - self.began) * rounds_left / rounds_played
+            line += f", about {timedelta(seconds=round(seconds))} left"
         return line
 
     def failures(self) -> str:
-        plan, cache, grid = self.plan, self.plan.cache, self.plan.grid
-        jobs: dict[Path, tuple[str, Path | None]] = {}
-        for entry in reversed(grid.entries):
-            partition = grid.runs[entry.run].partition
-            split = (
-                f"{entry.experiment} / {entry.dataset} / {entry.distribution} / seed {entry.seed}"
-            )
-            jobs[cache.log("prepare_dataset", partition.dataset)] = (
-                f"dataset {entry.dataset}",
-                cache.dataset(partition.dataset),
-            )
-            jobs[cache.log("partition", partition.key)] = (
-                f"partition {split}",
-                cache.partition(partition.key),
-            )
-            jobs[cache.log("federate", entry.run)] = (
-                f"run {entry.describe()}",
-                cache.record(entry.run),
-            )
-        for log in cache.log("*", plan.study.name).parents[1].glob(f"*/{plan.study.name}.log"):
-            jobs[log] = f"rule {log.parent.name}", None
-        found = []
-        for log, (job, output) in reversed(jobs.items()):
-            text = _recent_text(log, self.began - 1)
-            causes = re.findall(r"^error: (.*)", text or "", re.MULTILINE)
-            if causes or (text is not None and output and not output.exists()):
-                cause = (
-                    causes[-1]
-                    if causes
-                    else "it was killed: out of time, memory or disk, or cancelled"
-                )
-                found.append(f"Failed: {job}\n  cause: {cause}\n  log: {log}")
-        more = len(found) - MOST_FAILURES_SHOWN
-        return "\n".join(
-            [
-                f"\nTables and figures in {plan.folder} are not up to date. Finished work is kept, "
-                "and the same command carries on.",
-                *found[:MOST_FAILURES_SHOWN],
-                *([f"... and {more} more"] if more > 0 else []),
-            ]
-        )
+        layout = self.jobs.plan.layout
+        statuses = filter(None, map(Status.read, sorted((layout.workspace / "status").glob("*/*.json"))))
+        found = [
+            f"Failed: {status.title}\n"
+            f"  cause: {status.message if status.state == 'failed' else KILLED}\n"
+            f"  log: {status.log}"
+            for status in statuses
+            if status.state != "done"
+        ]
+        lines = [
+            f"\nTables and figures in {layout.folder} are not up to date. Finished work is kept, "
+            "and the same command carries on.",
+            *found[:MOST_FAILURES_SHOWN],
+        ]
+        if len(found) > MOST_FAILURES_SHOWN:
+            lines.append(f"... and {len(found) - MOST_FAILURES_SHOWN} more")
+        return "\n".join(lines)

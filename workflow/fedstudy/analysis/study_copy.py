@@ -1,0 +1,99 @@
+"""The study as its folder records it, for others to read and to compare with."""
+
+import io
+import re
+from dataclasses import asdict
+from pathlib import PurePosixPath
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from fedstudy.core.settings import InputSettings, TrainingSettings
+from fedstudy.core.specs import digest
+from fedstudy.planning.expansion import Entry
+from fedstudy.planning.plan import Plan
+from fedstudy.study import training
+from fedstudy.study.datasets import Shape
+from fedstudy.study.schema import PLACES, Study
+
+# Stored results are matched by a digest of these. A later setting counts only where it is changed.
+FIRST_SETTINGS = {
+    *("optimizer", "lr", "momentum", "weight_decay", "batch_size", "epochs"),
+    *("mean", "std", "crop", "flip"),
+}
+OUTSIDE_THE_STUDY = re.compile(r"/.|~[\w.-]*/|(.*/)?\.\./")
+ADDRESS = re.compile(r"[a-z][\w+]*://")
+
+
+def study_yaml(study: Study, shapes: dict[str, Shape]) -> bytes:
+    """The study with every default spelled out. `shapes` are its datasets', by label."""
+    settings = study.model_dump(exclude={*PLACES, "published", "rules"})
+    settings["training"] = training.defaults() | study.training.model_dump(exclude_none=True)
+    for axis in ("datasets", "strategies", "experiments"):
+        for label, row in getattr(study, axis).items():
+            settings[axis][label]["training"] = row.training.model_dump(exclude_none=True)
+    for label, row in settings["datasets"].items():
+        if not study.datasets[label].is_plugin:
+            row.pop("url", None)
+        if label in shapes and not row["model"]:
+            row["model"] = study.datasets[label].model_for(shapes[label]).kind
+    # Experiments hold only labels and numbers, and a label may look like a path.
+    published = {k: v if k == "experiments" else without_places(v) for k, v in settings.items()}
+    yaml = YAML(typ="safe", pure=True)
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    text = io.BytesIO()
+    yaml.dump(published, text)
+    return text.getvalue()
+
+
+def without_places(value: Any) -> Any:
+    """Cut every address, and every path that leaves the study's folder, down to its last part.
+
+    People publish their results folders, and paths give away names of users, projects and servers.
+    """
+    if isinstance(value, dict):
+        return {key: without_places(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        distinct: list[Any] = []
+        for inner in value:
+            cut = without_places(inner)
+            # Two paths may end alike, and a list of values to tune must not repeat one.
+            distinct.append(f"{len(distinct)}/{cut}" if cut != inner and cut in distinct else cut)
+        return distinct
+    if isinstance(value, str) and ADDRESS.match(value):
+        path = value.partition("?")[0].partition("://")[2].partition("/")[2]
+        return PurePosixPath(path).name or "address"
+    if isinstance(value, str) and OUTSIDE_THE_STUDY.match(value):
+        return PurePosixPath(value).name
+    return value
+
+
+def settings_digest(plan: Plan, entry: Entry) -> str:
+    """Equal for equal settings and data, whatever the seed, labels, release or libraries."""
+    study, spec = plan.study, plan.runs[entry.run]
+    source, partition = plan.sources[entry.dataset], spec.partition
+    inputs = _comparable(InputSettings, spec.inputs)
+    attack = spec.attack and spec.attack.arguments | {"attackers": spec.attackers}
+    own_code = [spec.model, spec.strategy, spec.client, spec.attack, partition.distribution]
+    return digest(
+        [
+            [
+                source.content,
+                source.shape,
+                inputs,
+                spec.model.name,
+                _comparable(TrainingSettings, spec.training),
+            ],
+            [study.distributions[entry.distribution].kind, partition.distribution.arguments],
+            [partition.clients, partition.holdout, spec.sampled, spec.rounds],
+            [study.strategies[entry.strategy].kind, spec.strategy.arguments],
+            [study.attacks[entry.attack].kind, attack],
+            [one.key for one in own_code if one and (one.is_plugin or one is spec.client)],
+        ]
+    )
+
+
+def _comparable(cls: Any, values: dict[str, Any]) -> dict[str, Any]:
+    defaults = asdict(cls())
+    settings = (defaults | values).items()
+    return {key: value for key, value in settings if key in FIRST_SETTINGS or value != defaults[key]}

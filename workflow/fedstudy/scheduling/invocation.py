@@ -1,0 +1,177 @@
+"""One command's use of the workflow: plan the study, start its jobs, and say how it ended."""
+
+import atexit
+import json
+import os
+import shutil
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from fedstudy.core.errors import UserError
+from fedstudy.core.files import lock, write
+from fedstudy.core.locations import STUDY_VARIABLE, bundled_studies
+from fedstudy.planning.jobs import Jobs, RunJob
+from fedstudy.planning.planner import make_plan
+from fedstudy.planning.preflight import try_plugins
+from fedstudy.planning.tuning import needed_entries
+from fedstudy.render.final_message import final_message
+from fedstudy.running.folder import COLLECT, StudyFolder, collected_files
+from fedstudy.running.outputs import declared_outputs
+from fedstudy.scheduling import links
+from fedstudy.scheduling.graph import Header, JobGraph
+from fedstudy.scheduling.launcher import launcher_script
+from fedstudy.scheduling.ownership import require_own_folder, take_folder
+from fedstudy.scheduling.progress import Progress
+
+# Through these, a cluster job finds the snapshot and the header that its command wrote.
+CODE_VARIABLE = "FEDSTUDY_CODE"
+HEADER_VARIABLE = "FEDSTUDY_HEADER"
+
+
+def graph_of_cluster_job() -> JobGraph:
+    """A cluster job must not plan again, since the study may have been edited meanwhile."""
+    return JobGraph(Header.model_validate_json(Path(os.environ[HEADER_VARIABLE]).read_bytes()))
+
+
+@contextmanager
+def _without_traceback() -> Iterator[None]:
+    """Snakemake would wrap the message in one."""
+    try:
+        yield
+    except (UserError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise SystemExit(2) from None
+
+
+class Invocation:
+    """Made when the main process reads the Snakefile. `workflow` is Snakemake's own object."""
+
+    def __init__(self, workflow: Any) -> None:
+        self.workflow = workflow
+        self.is_dry_run = workflow.output_settings.dryrun
+        self.has_latex = shutil.which("latexmk") is not None
+        self.progress: Progress | None = None
+        with _without_traceback():
+            self.planned = make_plan(self._study_file(), workflow.config_settings.config)
+            self.plan = self.planned.plan
+            self.folder = StudyFolder(self.plan.layout.folder)
+            self.jobs = Jobs(self.plan)
+            self.graph = self._lay_out()
+            if not self.is_dry_run:
+                self._prepare_for_changes()
+
+    def _study_file(self) -> Path:
+        given = os.environ.get(STUDY_VARIABLE)
+        paths = [*filter(None, [given]), *self.workflow.config_settings.configfiles]
+        if len(paths) > 1:
+            raise UserError("give one study file; a study stands alone and is never merged")
+        return Path(paths[0] if paths else bundled_studies()["paper"])
+
+    def _lay_out(self) -> JobGraph:
+        plan, layout = self.plan, self.plan.layout
+        outputs = {COLLECT: collected_files(plan.study), **declared_outputs(plan.study)}
+        with self.planned.file.with_line_numbers():
+            names = [name for stage in outputs.values() for name in stage]
+            require_own_folder(plan, self.planned.file.path, names)
+            unfinished = [
+                entry for entry in needed_entries(plan) if not links.is_finished(self.jobs.runs[entry.run])
+            ]
+            self.tried_sources = try_plugins(plan, unfinished, may_download=not self.is_dry_run)
+        outdated = [stage for stage in outputs if not self.folder.is_current(stage, plan.key)]
+        for stage in outputs.keys() - outdated:  # a few files are known only once they are drawn
+            outputs[stage] = list(dict.fromkeys(outputs[stage] + self.folder.files_of(stage)))
+        header = Header(
+            layout=layout,
+            outputs=outputs,
+            outdated=outdated,
+            rule_files=[layout.study_folder / name for name in plan.study.rules],
+            plan_key=plan.key,
+            command_id=uuid4().hex[:8],
+        )
+        finished = links.link_finished(self.jobs)
+        return JobGraph(header, self.jobs, settled=finished - self._forced_jobs())
+
+    def _forced_jobs(self) -> set[str]:
+        """The names of the jobs that are to be done again, even though they may be finished."""
+        settings = self.workflow.dag_settings
+        if not settings:  # a command that lays out no jobs, such as --lint
+            return set()
+        named = {*settings.forcerun, *(settings.targets if settings.forcetargets else ())}
+        paths = {Path(name).absolute() for name in named}
+        forced: set[str] = set()
+        for job in self.jobs.all():  # in order, so that forcing passes on to what a job feeds
+            feeders = {getattr(job, name, None) for name in ("dataset_job", "partition_job")}
+            is_named = job.rule in named or any(path.absolute() in paths for path in job.links())
+            if settings.forceall or is_named or forced & feeders:
+                forced.add(job.name)
+        return forced
+
+    def _prepare_for_changes(self) -> None:
+        self.folder.keep_edits()
+        # Snakemake has no hook for either of these, and runs no job in them.
+        if any(len(word) > 9 and "--delete-all-output".startswith(word) for word in sys.argv):
+            self._lock()
+            atexit.register(links.delete_unlinked, self.jobs.all())
+        else:
+            atexit.register(self._report_results)
+
+    def start(self) -> None:
+        """Called just before the first job."""
+        with _without_traceback():
+            self._lock()
+            self.folder.adopt()
+            take_folder(self.plan, self.planned.file.path)
+            links.remove_other_links(self.jobs)
+            self._write_workspace()
+        # Until now Ctrl-C simply ended the process. From here on Snakemake must stop its jobs.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        self.progress = Progress(self.jobs, self.graph.settled)
+        self.progress.start()
+
+    def _lock(self) -> None:
+        try:
+            self._held_lock = lock(self.plan.cache.root / "lock", wait=False)
+        except BlockingIOError:
+            raise UserError(
+                f"another fedstudy is already running in {self.plan.layout.results_dir}. Wait for "
+                "it to end, or use another results_dir."
+            ) from None
+
+    def _write_workspace(self) -> None:
+        layout, header = self.plan.layout, self.graph.header
+        for name in ("specs", "status"):
+            shutil.rmtree(layout.workspace / name, ignore_errors=True)
+        self.planned.snapshot.write(layout.code)
+        methods = {method.name for method in self.workflow.deployment_settings.deployment_method}
+        files = {
+            layout.workspace / "job": launcher_script(layout, "python" if "CONDA" in methods else sys.executable),
+            layout.workspace / "specs" / "header.json": header.model_dump_json(),
+            layout.plan_file: self.plan.model_dump_json(),
+            layout.plugin_sources: json.dumps(self.tried_sources | self.plan.plugin_sources),
+        }
+        forced = self._forced_jobs()
+        for job in self.jobs.all():
+            is_redone = isinstance(job, RunJob) and job.name in forced
+            spec = job.model_copy(update={"redo": header.command_id}) if is_redone else job
+            files[layout.spec(job.rule, job.name)] = spec.model_dump_json()
+        for path, text in files.items():
+            write(path, text.encode(), durable=False)
+        os.environ[CODE_VARIABLE] = str(layout.code.absolute())
+        os.environ[HEADER_VARIABLE] = str(layout.workspace.absolute() / "specs" / "header.json")
+
+    def report_failures(self) -> None:
+        assert self.progress is not None
+        atexit.unregister(self._report_results)
+        # At exit, so that it comes after Snakemake's own last words.
+        atexit.register(print, self.progress.failures(), file=sys.stderr)
+
+    def _report_results(self) -> None:
+        if all(self.folder.is_current(stage, self.plan.key) for stage in (COLLECT, "summary", "page")):
+            # Without jobs, standard output may be carrying Snakemake's --dag or --summary.
+            stream = sys.stdout if self.progress else sys.stderr
+            print(final_message(self.folder.path, has_latex=self.has_latex), file=stream)
