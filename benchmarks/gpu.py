@@ -14,12 +14,12 @@ import numpy as np
 import plain
 import torch
 from cases import PAPER, Case, Data
+from fedstudy.training.network import Network, build_model, copied
 
 from fedstudy.core.settings import InputSettings, TrainingSettings
 from fedstudy.running.devices import claim_device, hardware_name
 from fedstudy.training.batches import Images, draw_epochs, split_batches
 from fedstudy.training.client import Client, Task, Trained, Weights
-from fedstudy.training.network import Network, build_model, copied
 from fedstudy.training.proximal import ProximalClient
 from fedstudy.training.trainer import Trainer
 

@@ -17,11 +17,11 @@ from time import perf_counter, sleep
 
 import psutil
 from cases import CASES, PLUGINS, Case
+from fedstudy.scheduling.pipeline import JOB_ENVIRONMENT
 
 from fedstudy.planning.plan import Plan
 from fedstudy.planning.planner import make_plan, write_snapshot
 from fedstudy.running import jobs
-from fedstudy.scheduling.pipeline import JOB_ENVIRONMENT
 
 HERE, CORES = Path(__file__).parent, len(os.sched_getaffinity(0))
 PEERS = {"A": "stock_flower.py", "B": "plain.py", "C": "pfl_research.py"}

@@ -11,5 +11,5 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture
-def lab(tmp_path, monkeypatch):
-    return Lab(tmp_path, monkeypatch)
+def lab(tmp_path):
+    return Lab(tmp_path)

@@ -7,18 +7,33 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
+from textwrap import dedent
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
-from fedstudy.core import loading as parts
-from fedstudy.planning.planner import make_plan, write_snapshot
+from fedstudy.core.errors import UserError
+from fedstudy.core.plugins import Plugins
+from fedstudy.data.store import Dataset, Partition
+from fedstudy.federation.simulation import Simulation
+from fedstudy.planning.jobs import DatasetJob, Jobs, PartitionJob, RunJob
+from fedstudy.planning.planner import make_plan
+from fedstudy.planning.preflight import try_plugins
+from fedstudy.planning.records import finished_record
+from fedstudy.planning.tuning import needed_entries
 from fedstudy.running import jobs
+from fedstudy.running.checkpoints import Checkpoint
+from fedstudy.running.status import StatusFile
+from fedstudy.scheduling.links import is_finished
+from fedstudy.study.fields import StudyMistakeError
 
 ROOT = Path(__file__).parents[1]
 MODELS = ROOT / "studies" / "plugins" / "models.py"
+SGD = {"optimizer": "sgd", "lr": 0.02, "batch_size": 16}
 # Plug-ins: one waits in round 3 while a file called "hold" exists, and one fails.
 SLOW = """
 import pathlib, time
@@ -92,32 +107,56 @@ def numbers(record):
 class Lab:
     """Runs a plan's jobs in this process, which spares each the imports."""
 
-    def __init__(self, folder, monkeypatch):
-        self.folder, self.monkeypatch = folder, monkeypatch
-        monkeypatch.setattr(sys, "path", list(sys.path))
+    def __init__(self, folder):
+        self.folder = folder
+
+    def write(self, name, source):
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).write_text(dedent(source))
 
     def plan(self, results="results", **keys):
         path = write_study(self.folder, study(**keys))
-        plan, files = make_plan(path, {"results_dir": self.folder / results, "device": "cpu"})
-        plugins = {name: source for name, source in files.items() if name.startswith("plugins/")}
-        write_snapshot(self.folder / "snapshot", plugins)
-        self.monkeypatch.setattr(parts, "PLUGINS", self.folder / "snapshot" / "plugins")
-        return plan
+        return make_plan(path, {"results_dir": self.folder / results, "device": "cpu"}).plan
+
+    def trial(self, **keys):
+        plan = self.plan(**keys)
+        try:
+            try_plugins(plan, plan.entries, may_download=False)
+        except StudyMistakeError as mistake:
+            raise UserError(f"{' > '.join(mistake.place)}: {mistake}") from mistake
+
+    @contextmanager
+    def plugins(self, plan):
+        """Failures come out as the job would put them."""
+        with Plugins(plan.layout.study_folder, plan.plugin_sources) as plugins:
+            try:
+                yield plugins
+            except (Exception, SystemExit) as error:
+                raise UserError(plugins.explain(error)) from error
+
+    def do(self, plan, job, gpus=0):
+        status = StatusFile(plan.layout.status(job.rule, job.name), job.title, Path())
+        with self.plugins(plan) as plugins:
+            if isinstance(job, DatasetJob):
+                jobs.prepare_dataset(job, plugins, status)
+            elif isinstance(job, PartitionJob):
+                jobs.partition(job, plugins, plan.cache.dataset(job.spec.dataset))
+            else:
+                jobs.federate(job, plugins, status, data_of(plan, job.spec), gpus)
 
     def prepare(self, plan):
-        for key in plan.grid.sources:
-            jobs.prepare_dataset(plan, key)
-        for key in plan.grid.partitions:
-            jobs.partition(plan, key)
+        for job in Jobs(plan).all():
+            if not isinstance(job, RunJob) and not is_finished(job):
+                self.do(plan, job)
         return plan
 
     def records(self, plan):
-        self.prepare(plan)
-        for run in plan.grid.runs:
-            jobs.federate(plan, run, "0")
-        return [
-            json.loads(plan.cache.record(entry.run).read_bytes()) for entry in plan.grid.entries
-        ]
+        runs = Jobs(self.prepare(plan)).runs
+        for _ in range(2):  # with tuning seeds, the first pass decides what the second needs
+            for run in dict.fromkeys(entry.run for entry in needed_entries(plan)):
+                if not is_finished(runs[run]):
+                    self.do(plan, runs[run])
+        return [finished_record(plan.cache, entry.run) for entry in needed_entries(plan)]
 
     def run(self, results="results", **keys):
         (record,) = self.records(self.plan(results, **keys))
@@ -126,8 +165,16 @@ class Lab:
     def model(self, results="results", **keys):
         plan = self.plan(results, **keys)
         self.records(plan)
-        with np.load(plan.cache.record(plan.grid.entries[0].run).with_suffix(".npz")) as file:
-            return {name[6:]: file[name] for name in file if name.startswith("model/")}
+        return Checkpoint.open(plan.cache.checkpoint(plan.entries[0].run)).model
+
+    @contextmanager
+    def simulation(self, **keys):
+        plan = self.prepare(self.plan(**keys))
+        (spec,) = plan.runs.values()
+        dataset, partition = data_of(plan, spec)
+        with self.plugins(plan) as plugins:
+            data = Dataset.open(dataset), Partition.open(partition)
+            yield Simulation(spec, *data, torch.device("cpu"), plugins)
 
     def draw(self, *stages, **keys):
         plan = self.plan(**keys)
@@ -135,7 +182,29 @@ class Lab:
         jobs.collect(plan)
         for stage in ("summary", *stages):
             jobs.draw(plan, stage)
-        return plan.folder
+        return plan.layout.folder
+
+
+def data_of(plan, spec):
+    return [plan.cache.dataset(spec.partition.dataset), plan.cache.partition(spec.partition.key)]
+
+
+def only(kind, **keys):
+    return {"strategies": {"S": {"kind": kind, **keys}}}
+
+
+def with_model(model, **keys):
+    return {"datasets": {"D": study()["datasets"]["D"] | {"model": model, **keys}}}
+
+
+def lasting(rounds, **keys):
+    return {"experiments": {"main": {"clients": 3, "rounds": rounds, **keys}}}
+
+
+def assert_same_model(found, expected, atol=1e-5):
+    assert found.keys() == expected.keys()
+    for name, array in found.items():
+        np.testing.assert_allclose(array, expected[name], atol=atol, rtol=0, err_msg=name)
 
 
 def start(folder, *arguments, root=ROOT, **variables):

@@ -3,9 +3,9 @@ import shutil
 
 import pandas as pd
 import pytest
+from fedstudy.analysis.tuning import choose
 
 from fedstudy.analysis.results import CELL, Results
-from fedstudy.analysis.tuning import choose
 from fedstudy.core.errors import UserError
 from fedstudy.render import study_tables
 from fedstudy.running import jobs

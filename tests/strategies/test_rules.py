@@ -4,12 +4,12 @@ import pickle
 
 import numpy as np
 import pytest
+from fedstudy.core.loading import load_part
 from flwr.app import ConfigRecord, Message, MetricRecord, RecordDict
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, stats
 
-from fedstudy.core.loading import load_part
 from fedstudy.core.specs import Part
 from fedstudy.federation.messages import flatten, from_record, to_record, unflatten
 from fedstudy.federation.server import Setting

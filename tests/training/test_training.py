@@ -3,6 +3,7 @@ from copy import deepcopy
 import numpy as np
 import pytest
 import torch
+from fedstudy.training.network import Network, build_model, copied
 from helpers import images
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,7 +17,6 @@ from fedstudy.training.client import Client, Task
 from fedstudy.training.engines import graphs, lockstep
 from fedstudy.training.engines.fused import fusion
 from fedstudy.training.models import cifar_cnn, mnist_cnn
-from fedstudy.training.network import Network, build_model, copied
 from fedstudy.training.proximal import ProximalClient
 from fedstudy.training.trainer import Trainer
 

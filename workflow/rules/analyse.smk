@@ -18,10 +18,8 @@ rule collect:
     localrule: True
     conda:
         "../../envs/conda.yaml"
-    params:
-        plan=layout.plan_file,
     shell:
-        "{JOB} collect {params.plan:q} --output {output:q} >{log:q} 2>&1"
+        "{JOB} collect --output {output:q} >{log:q} 2>&1"
 
 
 rule summarise:
@@ -36,7 +34,5 @@ rule summarise:
     localrule: True
     conda:
         "../../envs/conda.yaml"
-    params:
-        plan=layout.plan_file,
     shell:
-        "{JOB} summarise {params.plan:q} --input {input.results:q} --output {output:q} >{log:q} 2>&1"
+        "{JOB} summarise --input {input.results:q} --output {output:q} >{log:q} 2>&1"

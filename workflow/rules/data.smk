@@ -15,12 +15,11 @@ rule prepare_dataset:
     conda:
         "../../envs/conda.yaml"
     params:
-        spec=str(layout.spec("prepare_dataset", "{dataset}")),
         title=lambda wildcards: study.dataset_job(wildcards).title,
     message:
         "{params.title}"
     shell:
-        "{JOB} prepare_dataset {params.spec:q} --output {output:q} >{log:q} 2>&1"
+        "{JOB} prepare_dataset --output {output:q} >{log:q} 2>&1"
 
 
 rule partition:
@@ -35,9 +34,8 @@ rule partition:
     conda:
         "../../envs/conda.yaml"
     params:
-        spec=str(layout.spec("partition", "{partition}")),
         title=lambda wildcards: study.partition_job(wildcards).title,
     message:
         "{params.title}"
     shell:
-        "{JOB} partition {params.spec:q} --input {input:q} --output {output:q} >{log:q} 2>&1"
+        "{JOB} partition --input {input:q} --output {output:q} >{log:q} 2>&1"

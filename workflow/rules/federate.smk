@@ -15,12 +15,11 @@ rule federate:
         mem_mb=lambda wildcards, attempt: study.run_job(wildcards).memory_mb * attempt,
         runtime=lambda wildcards, attempt: study.run_job(wildcards).minutes * attempt,
     params:
-        spec=str(layout.spec("federate", "{run}")),
         title=lambda wildcards: study.run_job(wildcards).title,
     message:
         "{params.title}"
     shell:
-        "{JOB} federate {params.spec:q} --input {input:q} --output {output:q} "
+        "{JOB} federate --input {input:q} --output {output.record:q} "
         "--gpus {resources.gpu} >{log:q} 2>&1"
 
 
@@ -35,7 +34,5 @@ checkpoint tune:
     localrule: True
     conda:
         "../../envs/conda.yaml"
-    params:
-        plan=layout.plan_file,
     shell:
-        "{JOB} tune {params.plan:q} --input {input:q} --output {output:q} >{log:q} 2>&1"
+        "{JOB} tune --input {input:q} --output {output:q} >{log:q} 2>&1"

@@ -10,10 +10,8 @@ rule tables:
     localrule: True
     conda:
         "../../envs/conda.yaml"
-    params:
-        plan=layout.plan_file,
     shell:
-        "{JOB} tables {params.plan:q} --input {input.summary:q} --output {output:q} >{log:q} 2>&1"
+        "{JOB} tables --input {input.summary:q} --output {output:q} >{log:q} 2>&1"
 
 
 rule figures:
@@ -28,10 +26,8 @@ rule figures:
     localrule: True
     conda:
         "../../envs/conda.yaml"
-    params:
-        plan=layout.plan_file,
     shell:
-        "{JOB} figures {params.plan:q} --input {input.summary:q} --output {output:q} >{log:q} 2>&1"
+        "{JOB} figures --input {input.summary:q} --output {output:q} >{log:q} 2>&1"
 
 
 rule page:
@@ -46,10 +42,8 @@ rule page:
     localrule: True
     conda:
         "../../envs/conda.yaml"
-    params:
-        plan=layout.plan_file,
     shell:
-        "{JOB} page {params.plan:q} --input {input.figures:q} --output {output:q} >{log:q} 2>&1"
+        "{JOB} page --input {input.figures:q} --output {output:q} >{log:q} 2>&1"
 
 
 rule paper:
@@ -64,7 +58,5 @@ rule paper:
     localrule: True
     conda:
         "../../envs/conda.yaml"
-    params:
-        plan=layout.plan_file,
     shell:
-        "{JOB} paper {params.plan:q} --input {input.drawn:q} --output {output:q} >{log:q} 2>&1"
+        "{JOB} paper --input {input.drawn:q} --output {output:q} >{log:q} 2>&1"

@@ -14,7 +14,12 @@ from fedstudy.data.store import Partition
 from fedstudy.planning.expansion import Entry
 from fedstudy.planning.plan import Plan
 from fedstudy.planning.records import Record, finished_record
-from fedstudy.planning.tuning import chosen_entries, holdout_accuracy, needed_entries, tuning_entries
+from fedstudy.planning.tuning import (
+    chosen_entries,
+    holdout_accuracy,
+    needed_entries,
+    tuning_entries,
+)
 
 COUNTS = ["bytes_down", "bytes_up", "clients", "nonfinite_clients", "failed_clients"]
 TIMES = ["agg_time", "train_time", "comm_time"]
@@ -162,5 +167,7 @@ def _provenance(plan: Plan, records: Records) -> dict[str, Any]:
         "commits": _distinct(records.values(), "commit"),
         "versions": next(iter(plan.runs.values())).versions,
         "datasets": {label: one.model_dump(include=facts) for label, one in plan.sources.items()},
-        "metrics": {n: one.model_dump(include=descriptions) for n, one in plan.study.metrics.items()},
+        "metrics": {
+            n: one.model_dump(include=descriptions) for n, one in plan.study.metrics.items()
+        },
     }

@@ -96,4 +96,6 @@ def settings_digest(plan: Plan, entry: Entry) -> str:
 def _comparable(cls: Any, values: dict[str, Any]) -> dict[str, Any]:
     defaults = asdict(cls())
     settings = (defaults | values).items()
-    return {key: value for key, value in settings if key in FIRST_SETTINGS or value != defaults[key]}
+    return {
+        key: value for key, value in settings if key in FIRST_SETTINGS or value != defaults[key]
+    }

@@ -49,7 +49,9 @@ class UserImporter(MetaPathFinder):
         root = path.parent
         while (root / "__init__.py").is_file():
             root = root.parent
-        self._folders = list(dict.fromkeys(map(str, [root, path.parent, self.study_folder])))+ self._folders
+        self._folders = (
+            list(dict.fromkeys(map(str, [root, path.parent, self.study_folder]))) + self._folders
+        )
         inner = path.relative_to(root).with_suffix("").parts
         if root != path.parent and inner[0] not in self._libraries:
             name = ".".join(inner).removesuffix(".__init__")
@@ -111,7 +113,11 @@ class UserImporter(MetaPathFinder):
             is_direct = bool(callers) and callers[0] in self.sources
             path = [*self._folders, *sys.path] if is_direct else [*sys.path, *self._folders]
         spec = PathFinder.find_spec(fullname, path)
-        if spec and isinstance(spec.loader, SourceFileLoader) and not is_installed(spec.loader.path):
+        if (
+            spec
+            and isinstance(spec.loader, SourceFileLoader)
+            and not is_installed(spec.loader.path)
+        ):
             spec.loader = _FrozenLoader(fullname, spec.loader.path, self)
         return spec
 

@@ -82,7 +82,9 @@ def portable_digest(reads: Reads) -> str:
     """A digest that is the same wherever the files lie."""
     places = {name: name.partition(":") for name in reads}
     return digest(
-        sorted(f"{kind} {Path(what).name} {reads[name]}" for name, (kind, _, what) in places.items())
+        sorted(
+            f"{kind} {Path(what).name} {reads[name]}" for name, (kind, _, what) in places.items()
+        )
     )
 
 

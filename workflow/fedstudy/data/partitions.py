@@ -15,7 +15,9 @@ def make_partition(
     spec: PartitionSpec, dataset: Dataset, distribution: Callable[..., Any]
 ) -> Partition:
     """`distribution` is the function that `spec.distribution` names."""
-    client = assign_clients(distribution, spec.distribution.arguments, dataset, spec.clients, spec.seed)
+    client = assign_clients(
+        distribution, spec.distribution.arguments, dataset, spec.clients, spec.seed
+    )
     held_out = np.zeros(len(client), bool)
     for number in range(spec.clients):
         rng = stream(spec.seed, "holdout", client=number)

@@ -58,8 +58,9 @@ class Clients:
             for name, record in content.array_records.items()
         }
         config: dict[str, Any] = {}
-        for record in [*content.metric_records.values(), *content.config_records.values()]:
-            config.update(record)
+        for records_of_values in (content.metric_records, content.config_records):
+            for values in records_of_values.values():
+                config.update(values)
         state, personal = load_state(stored, self.device)
         return Request(
             client=client,

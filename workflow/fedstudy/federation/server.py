@@ -82,7 +82,9 @@ class Server:
             stacked = np.stack([own.get(name, current) for own in sent])
             self.buffers[name] = _cast(merge(stacked, weights), current)
 
-    def aggregate(self, round_number: int, replies: list[Message]) -> tuple[float, dict[str, float]]:
+    def aggregate(
+        self, round_number: int, replies: list[Message]
+    ) -> tuple[float, dict[str, float]]:
         """Move the global model on. Returns the seconds that took, and the numbers reported."""
         from_clients = _mean_metrics(successful(replies))
         any_failed = any(reply.has_error() for reply in replies)

@@ -61,7 +61,9 @@ class Simulation:
         if self.adversary:
             labels = self.adversary.poisoned(labels, members, self.task.classes)
         train_set = assembly.build_examples(spec, dataset.train_inputs, labels, device)
-        self.test_set = assembly.build_examples(spec, dataset.test_inputs, dataset.test_labels, device)
+        self.test_set = assembly.build_examples(
+            spec, dataset.test_inputs, dataset.test_labels, device
+        )
         self.trainer = assembly.build_trainer(spec, plugins, self.task, train_set, members)
         holdouts = partition.examples(held_out=True)
         self.clients = Clients(self.trainer, holdouts, clipping_mod(strategy))

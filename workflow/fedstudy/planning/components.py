@@ -58,10 +58,10 @@ class Components:
         if question not in self._probed:
             if not path.is_file():
                 raise UserError(f"there is no file {path}; paths are relative to the study file")
-            call = (f"fedstudy.planning.probes:{probe}", self.study_folder, component, *context)
-            findings = in_child(*call)
+            function = f"fedstudy.planning.probes:{probe}"
+            findings = in_child(function, self.study_folder, component, *context)
             if findings.wrote_files:  # such as a download, which it will read from now on
-                findings = in_child(*call)
+                findings = in_child(function, self.study_folder, component, *context)
             self._probed[question] = findings
         return self._probed[question]
 

@@ -177,7 +177,9 @@ class Cell:
         with at(*place):
             context = (self.source, clients, self.cache)
             arguments = row.keys_beyond(Kind)
-            distribution = self.components.resolve(row.reference, arguments, "distribution", *context)
+            distribution = self.components.resolve(
+                row.reference, arguments, "distribution", *context
+            )
         return [
             PartitionSpec(
                 dataset=self.source.key,
@@ -209,7 +211,9 @@ class Cell:
         metrics = []
         for label, row in self.study.metrics.items():
             with at("metrics", label):
-                metrics.append(self.components.resolve(row.reference, row.keys_beyond(PluginMetric)))
+                metrics.append(
+                    self.components.resolve(row.reference, row.keys_beyond(PluginMetric))
+                )
         return metrics
 
     def _refuse(self, place: Place, objection: str | None) -> None:

@@ -13,6 +13,7 @@ from fedstudy.planning.layout import Layout
 from fedstudy.planning.plan import Plan
 from fedstudy.study.dataset_kinds import Source
 
+KEY_SHOWN = 8  # characters of its key in a job's name
 LONGEST_NAME = 150  # bytes of labels in a job's name, which is part of file names
 
 
@@ -20,7 +21,7 @@ class Job(Spec):
     """One run of one of Snakemake's rules."""
 
     rule: ClassVar[str]
-    name: str  # its labels and its key, as a file name. This is the rule's wildcard
+    name: str  # its labels and the start of its key, as a file name. This is the rule's wildcard
     title: str  # its labels, for people
     layout: Layout
     reads: Reads = {}  # what planning saw its plug-ins read
@@ -85,7 +86,7 @@ class Jobs:
         self._lengths: dict[str, dict[int, str]] = defaultdict(dict)  # job names, by key and rounds
         first_entries = {entry.run: entry for entry in reversed(plan.entries)}
         for run, spec in plan.runs.items():
-            name = _name(first_entries[run].words(), f"{spec.key}-{spec.rounds}")
+            name = _name(first_entries[run].words(), f"{spec.key[:KEY_SHOWN]}-{spec.rounds}")
             self._lengths[spec.key][spec.rounds] = name
         for run, spec in plan.runs.items():
             self.runs[run] = self._run(first_entries[run], spec)
@@ -100,7 +101,7 @@ class Jobs:
             same = [source for source in self.plan.sources.values() if source.key == key]
             reader = self.plan.readers.get(label)
             self.datasets[key] = DatasetJob(
-                name=_name([label], key),
+                name=_name([label], key[:KEY_SHOWN]),
                 title=f"dataset {label}",
                 layout=self.plan.layout,
                 source=next((source for source in same if source.url), same[0]),
@@ -112,7 +113,7 @@ class Jobs:
         if spec.key not in self.partitions:
             words = [entry.experiment, entry.dataset, entry.distribution, f"seed {entry.seed}"]
             self.partitions[spec.key] = PartitionJob(
-                name=_name(words, spec.key),
+                name=_name(words, spec.key[:KEY_SHOWN]),
                 title=f"partition {' / '.join(words)}",
                 layout=self.plan.layout,
                 reads=self.plan.reads_of([spec.distribution]),

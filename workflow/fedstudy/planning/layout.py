@@ -54,18 +54,23 @@ class Layout(Spec):
     @property
     def workspace(self) -> Path:
         """What the study's jobs need while it runs. It is written anew each time."""
-        return self.cache.root / "studies" / self.name
+        return self.cache.root / "jobs" / self.name
+
+    @property
+    def specs(self) -> Path:
+        """The plan, and a folder for each rule with the specs of its jobs."""
+        return self.workspace / "specs"
 
     @property
     def plan_file(self) -> Path:
-        return self.workspace / "specs" / "plan.json"
+        return self.specs / "plan.json"
 
     @property
     def plugin_sources(self) -> Path:
-        return self.workspace / "specs" / "plugins.json"
+        return self.specs / "plugins.json"
 
     def spec(self, rule: str, job: str) -> Path:
-        return self.workspace / "specs" / rule / f"{job}.json"
+        return self.specs / rule / f"{job}.json"
 
     def status(self, rule: str, job: str) -> Path:
         return self.workspace / "status" / rule / f"{job}.json"

@@ -26,7 +26,11 @@ def _from_format_1(record: Record) -> Record:
     attempts = [attempt | {"engine": None} for attempt in record.pop("sittings")]
     if final := record.get("final"):
         clients = len(final["holdout_size"])
-        final |= {"personalised": False, "test_size": [0] * clients, "test_accuracy": [None] * clients}
+        final |= {
+            "personalised": False,
+            "test_size": [0] * clients,
+            "test_accuracy": [None] * clients,
+        }
     return record | {"format": FORMAT, "attempts": attempts, "reads": {}}
 
 

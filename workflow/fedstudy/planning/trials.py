@@ -56,7 +56,9 @@ def _refuse_single_examples(dataset: Dataset, runs: Runs, plugins: Plugins) -> N
         if spec.training["batch_size"] == 1:
             raise UserError(f"{problem} '{entry.strategy}' has a batch_size of 1. Raise it")
     for entry, spec in {spec.partition.key: (entry, spec) for entry, spec in runs}.values():
-        partition = make_partition(spec.partition, dataset, plugins.load(spec.partition.distribution))
+        partition = make_partition(
+            spec.partition, dataset, plugins.load(spec.partition.distribution)
+        )
         for client, own in enumerate(partition.examples(held_out=False)):
             if len(own) == 1:
                 names = dataset.client_names if has_real_clients(dataset, partition) else None
@@ -78,7 +80,9 @@ def try_run(layout: Layout, source: Source, runs: Runs) -> dict[str, str]:
     with explaining(layout.study_folder) as plugins:
         for entry, other in {str(entry.tuned): (entry, other) for entry, other in runs}.values():
             _check_arguments(entry, other, plugins)
-        partition = make_partition(spec.partition, dataset, plugins.load(spec.partition.distribution))
+        partition = make_partition(
+            spec.partition, dataset, plugins.load(spec.partition.distribution)
+        )
         simulation = Simulation(spec, dataset, partition, CPU, plugins)
         simulation.trainer.most_steps = STEPS
         with during("round 1"), np.errstate(all="ignore"):

@@ -37,7 +37,9 @@ def chosen_entries(plan: Plan, record_of: Callable[[str], Record]) -> list[Entry
                 "no client has a holdout example to tune on. Raise holdout, or lower clients."
             )
         scores[entry.cell][_point(entry)].append(accuracy)
-    best = {cell: max(points, key=lambda one: fmean(points[one])) for cell, points in scores.items()}
+    best = {
+        cell: max(points, key=lambda one: fmean(points[one])) for cell, points in scores.items()
+    }
     return [entry for entry in plan.entries if not entry.tuned or _point(entry) == best[entry.cell]]
 
 

@@ -32,7 +32,9 @@ def prepare_dataset(job: DatasetJob, plugins: Plugins, status: StatusFile) -> No
     if job.reader:
         dataset = load_plugin_dataset(job.reader, plugins)
         if facts_of(dataset)["content"] != job.source.content:
-            raise UserError("the dataset changed after the study was planned. Run the command again.")
+            raise UserError(
+                "the dataset changed after the study was planned. Run the command again."
+            )
     else:
         dataset = decode(job.source, status.report)
     dataset.save(job.layout.cache.dataset(job.source.key))
@@ -95,7 +97,9 @@ def _require_versions(planned: dict[str, str]) -> None:
 
 
 @contextmanager
-def _reporting(layout: Layout, rule: str, name: str, title: str) -> Iterator[tuple[Plugins, StatusFile]]:
+def _reporting(
+    layout: Layout, rule: str, name: str, title: str
+) -> Iterator[tuple[Plugins, StatusFile]]:
     """Keep the job's status file, and end the process with one clear line if the job fails."""
     print(title, flush=True)
     status = StatusFile(layout.status(rule, name), title, layout.log(rule, name))
@@ -115,7 +119,8 @@ def _reporting(layout: Layout, rule: str, name: str, title: str) -> Iterator[tup
 
 def _run_cached_job(options: argparse.Namespace) -> None:
     classes: dict[str, type[Job]] = {cls.rule: cls for cls in (DatasetJob, PartitionJob, RunJob)}
-    job = classes[options.rule].model_validate(json.loads(options.spec.read_bytes()))
+    spec = options.specs / options.rule / f"{options.output[0].stem}.json"
+    job = classes[options.rule].model_validate(json.loads(spec.read_bytes()))
     with _reporting(job.layout, job.rule, job.name, job.title) as (plugins, status):
         if isinstance(job, DatasetJob):
             prepare_dataset(job, plugins, status)
@@ -123,12 +128,12 @@ def _run_cached_job(options: argparse.Namespace) -> None:
             partition(job, plugins, *options.input)
         elif isinstance(job, RunJob):
             federate(job, plugins, status, options.input, options.gpus)
-        for output, target in zip(options.output, job.links().values(), strict=True):
+        for output, target in job.links().items():
             link(output, target)
 
 
 def _run_study_job(options: argparse.Namespace) -> None:
-    plan = Plan.open(options.spec)
+    plan = Plan.open(options.specs / "plan.json")
     with _reporting(plan.layout, options.rule, "study", f"rule {options.rule}"):
         if options.rule == "tune":
             tune(plan, *options.output)
@@ -142,10 +147,10 @@ def _run_study_job(options: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Run one job of a planned study.")
+    parser.add_argument("specs", type=Path, help="the folder with the plan and the jobs' specs")
     parser.add_argument("rule")
-    parser.add_argument("spec", type=Path, help="the job's own spec, or the plan")
     parser.add_argument("--input", type=Path, nargs="*", default=[])
-    parser.add_argument("--output", type=Path, nargs="*", default=[])
+    parser.add_argument("--output", type=Path, nargs="+", help="the first one's name is the job's")
     parser.add_argument("--gpus", type=int, default=0, help="how many Snakemake has reserved")
     options = parser.parse_args()
     is_cached = options.rule in (DatasetJob.rule, PartitionJob.rule, RunJob.rule)

@@ -37,7 +37,9 @@ def federate(
     cache, spec = job.layout.cache, job.spec
     result = cache.checkpoint(spec.name)
     # A forced run trains in a folder of its own, so the old result stays until the new one is whole.
-    working = result.parent / f"{REDO}{job.redo}-{spec.rounds}" / result.name if job.redo else result
+    working = (
+        result.parent / f"{REDO}{job.redo}-{spec.rounds}" / result.name if job.redo else result
+    )
 
     def is_current(record: Record) -> bool:
         return present_reads(record, plugins.fingerprints) == record["reads"]
@@ -68,7 +70,11 @@ class Attempt:
     """One job's part of a run, which ends at the last round or when the job is stopped."""
 
     def __init__(
-        self, job: RunJob, simulation: Simulation, found: checkpoints.Checkpoint | None, began: float
+        self,
+        job: RunJob,
+        simulation: Simulation,
+        found: checkpoints.Checkpoint | None,
+        began: float,
     ) -> None:
         self.job = job
         self.simulation = simulation
@@ -106,7 +112,10 @@ class Attempt:
 
     def _save(self, path: Path) -> None:
         simulation = self.simulation
-        self.facts |= {"engine": simulation.trainer.engine.name, "seconds": perf_counter() - self.began}
+        self.facts |= {
+            "engine": simulation.trainer.engine.name,
+            "seconds": perf_counter() - self.began,
+        }
         self.record["reads"] |= self._reads_beyond_the_key()
         checkpoints.save(path, self.record, simulation.global_model, simulation.state)
 

@@ -23,7 +23,7 @@ def run(arguments: list[str]) -> None:
     parser = snakemake.get_argument_parser()
     study, arguments = split_off_study(arguments, parser)
     if study and study not in bundled_studies() and Path(study).is_dir():
-        from fedstudy.running.stages import redraw  # pandas and seaborn are slow to import
+        from fedstudy.running.redraw import redraw  # pandas and seaborn are slow to import
 
         if arguments:
             raise UserError("drawing a results folder takes no further arguments")

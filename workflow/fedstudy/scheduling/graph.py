@@ -1,7 +1,7 @@
 """What the rules ask about a study: its paths, and each job's inputs and resources."""
 
 import json
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -32,7 +32,9 @@ class JobGraph:
     In the main process it has the plan. In a cluster job it reads only that job's own spec.
     """
 
-    def __init__(self, header: Header, jobs: Jobs | None = None, settled: Collection[str] = ()) -> None:
+    def __init__(
+        self, header: Header, jobs: Jobs | None = None, settled: Collection[str] = ()
+    ) -> None:
         """`settled` names the jobs that are finished and not forced to run again."""
         self.settled = settled
         self.header = header
@@ -52,7 +54,9 @@ class JobGraph:
         """The labels, seed and tuned values of each run, by the value of its wildcard `run`."""
         entries = reversed(needed_entries(self.jobs.plan))
         fields = {*LABELS, "seed", "tuned"}
-        runs = {self.jobs.runs[entry.run].name: entry.model_dump(include=fields) for entry in entries}
+        runs = {
+            self.jobs.runs[entry.run].name: entry.model_dump(include=fields) for entry in entries
+        }
         return dict(reversed(runs.items()))
 
     def files(self, stage: str) -> list[Path]:
@@ -60,7 +64,8 @@ class JobGraph:
 
     def if_outdated(self, stage: str) -> list[Path]:
         """An input that never exists, which makes Snakemake run a stage whatever its files' times."""
-        return [self.outdated_marker] if stage in self.header.outdated else []
+        is_needed = stage in self.header.outdated and all(map(Path.exists, self.files(stage)))
+        return [self.outdated_marker] if is_needed else []
 
     @property
     def outdated_marker(self) -> Path:
@@ -95,7 +100,9 @@ class JobGraph:
     def tuning_records(self) -> list[Path]:
         """Those that must exist before the other runs are known. Most studies have none."""
         plan = self.jobs.plan
-        return self.records([e.run for e in tuning_entries(plan)] if plan.study.tuning_seeds else [])
+        return self.records(
+            [e.run for e in tuning_entries(plan)] if plan.study.tuning_seeds else []
+        )
 
     @property
     def tuning_choice(self) -> Path:
@@ -112,10 +119,12 @@ class JobGraph:
             inputs[job.shorter_job] = self.layout.record
         return self._inputs(job, inputs)
 
-    def _inputs(self, job: Job, inputs: dict[str, Callable[[str], Path]]) -> list[Path]:
+    def _inputs(self, job: Job, inputs: Mapping[str, Callable[[str], Path]]) -> list[Path]:
         """`inputs` maps the jobs that this one needs to the functions that give their outputs.
 
         A settled job does without an input that has to be made, or Snakemake would run it again.
         """
         is_settled = job.name in self.settled
-        return [path(name) for name, path in inputs.items() if name in self.settled or not is_settled]
+        return [
+            path(name) for name, path in inputs.items() if name in self.settled or not is_settled
+        ]

@@ -79,7 +79,9 @@ class Invocation:
             names = [name for stage in outputs.values() for name in stage]
             require_own_folder(plan, self.planned.file.path, names)
             unfinished = [
-                entry for entry in needed_entries(plan) if not links.is_finished(self.jobs.runs[entry.run])
+                entry
+                for entry in needed_entries(plan)
+                if not links.is_finished(self.jobs.runs[entry.run])
             ]
             self.tried_sources = try_plugins(plan, unfinished, may_download=not self.is_dry_run)
         outdated = [stage for stage in outputs if not self.folder.is_current(stage, plan.key)]
@@ -144,13 +146,15 @@ class Invocation:
 
     def _write_workspace(self) -> None:
         layout, header = self.plan.layout, self.graph.header
-        for name in ("specs", "status"):
-            shutil.rmtree(layout.workspace / name, ignore_errors=True)
+        for folder in (layout.specs, layout.workspace / "status"):
+            shutil.rmtree(folder, ignore_errors=True)
         self.planned.snapshot.write(layout.code)
         methods = {method.name for method in self.workflow.deployment_settings.deployment_method}
         files = {
-            layout.workspace / "job": launcher_script(layout, "python" if "CONDA" in methods else sys.executable),
-            layout.workspace / "specs" / "header.json": header.model_dump_json(),
+            layout.workspace / "job": launcher_script(
+                layout, "python" if "CONDA" in methods else sys.executable
+            ),
+            layout.specs / "header.json": header.model_dump_json(),
             layout.plan_file: self.plan.model_dump_json(),
             layout.plugin_sources: json.dumps(self.tried_sources | self.plan.plugin_sources),
         }
@@ -162,7 +166,7 @@ class Invocation:
         for path, text in files.items():
             write(path, text.encode(), durable=False)
         os.environ[CODE_VARIABLE] = str(layout.code.absolute())
-        os.environ[HEADER_VARIABLE] = str(layout.workspace.absolute() / "specs" / "header.json")
+        os.environ[HEADER_VARIABLE] = str(layout.specs.absolute() / "header.json")
 
     def report_failures(self) -> None:
         assert self.progress is not None
@@ -171,7 +175,9 @@ class Invocation:
         atexit.register(print, self.progress.failures(), file=sys.stderr)
 
     def _report_results(self) -> None:
-        if all(self.folder.is_current(stage, self.plan.key) for stage in (COLLECT, "summary", "page")):
+        if all(
+            self.folder.is_current(stage, self.plan.key) for stage in (COLLECT, "summary", "page")
+        ):
             # Without jobs, standard output may be carrying Snakemake's --dag or --summary.
             stream = sys.stdout if self.progress else sys.stderr
             print(final_message(self.folder.path, has_latex=self.has_latex), file=stream)

@@ -27,4 +27,5 @@ def launcher_script(layout: Layout, python: str) -> str:
         f"import sys; sys.path.insert(0, {str(layout.code.absolute())!r}); "
         "from fedstudy.running.jobs import main; main()"
     )
-    return "\n".join([*exports, f'exec {shlex.join([python, "-P", "-c", program])} "$@"\n'])
+    command = shlex.join([python, "-P", "-c", program, str(layout.specs.absolute())])
+    return "\n".join([*exports, f'exec {command} "$@"\n'])

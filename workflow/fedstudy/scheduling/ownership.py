@@ -14,7 +14,10 @@ def require_own_folder(plan: Plan, study_file: Path, outputs: list[str]) -> None
     """Refuse if the outputs would replace the user's files, or another study's results."""
     layout = plan.layout
     StudyFolder(layout.folder).require_free(outputs)
-    inputs = [study_file, *([layout.study_folder / plan.study.published] if plan.study.published else [])]
+    inputs = [
+        study_file,
+        *([layout.study_folder / plan.study.published] if plan.study.published else []),
+    ]
     written = {(layout.folder / name).resolve() for name in outputs}
     for path in inputs:
         if path.resolve() in written:
@@ -31,7 +34,10 @@ def take_folder(plan: Plan, study_file: Path) -> None:
     """Note which study file the folder now belongs to."""
     owner = _owner(plan)
     if owner and not owner.exists() and owner.name != study_file.name:
-        print(f"{plan.layout.folder} held the results of {owner.name}, which is gone.", file=sys.stderr)
+        print(
+            f"{plan.layout.folder} held the results of {owner.name}, which is gone.",
+            file=sys.stderr,
+        )
     relative = os.path.relpath(study_file.resolve(), plan.layout.results_dir.resolve())
     write(_owner_file(plan), os.fsencode(relative))
 

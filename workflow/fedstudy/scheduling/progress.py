@@ -19,8 +19,8 @@ KILLED = "it was killed: out of time, memory or disk, or cancelled"
 
 
 def _says_something(record: logging.LogRecord) -> bool:
-    """Snakemake prints these two for every job, however quiet it is told to be."""
-    return not str(record.msg).startswith(("Select jobs to execute", "Execute "))
+    """Snakemake prints these for every job, however quiet it is told to be."""
+    return not str(record.msg).startswith(("Select jobs to execute", "Execute ", "Touching output"))
 
 
 def _status(job: Job) -> Status | None:
@@ -85,7 +85,9 @@ class Progress:
 
     def failures(self) -> str:
         layout = self.jobs.plan.layout
-        statuses = filter(None, map(Status.read, sorted((layout.workspace / "status").glob("*/*.json"))))
+        statuses = filter(
+            None, map(Status.read, sorted((layout.workspace / "status").glob("*/*.json")))
+        )
         found = [
             f"Failed: {status.title}\n"
             f"  cause: {status.message if status.state == 'failed' else KILLED}\n"

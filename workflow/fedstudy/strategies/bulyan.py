@@ -19,7 +19,9 @@ class Bulyan(Robust):
         super().__init__()
         self.malicious = num_malicious_nodes
 
-    def combine_finite(self, server_round: int, replies: list[Message], set_aside: int) -> Aggregate:
+    def combine_finite(
+        self, server_round: int, replies: list[Message], set_aside: int
+    ) -> Aggregate:
         # When clients drop out, the rest may be too few to allow for as many attackers.
         malicious = max(0, min(self.malicious - set_aside, (len(replies) - 1) // 4))
         points = as_points(replies)

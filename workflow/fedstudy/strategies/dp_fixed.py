@@ -43,7 +43,9 @@ class FixedClipping(DifferentialPrivacyServerSideFixedClipping):
             is_zero = norm < TINY or not math.isfinite(norm)
             if is_zero or norm <= self.clipping_norm:
                 self.unclipped += 1
-            cleaned.append(_equally_weighted(barely_moved(start) if is_zero else parameters_of(reply)))
+            cleaned.append(
+                _equally_weighted(barely_moved(start) if is_zero else parameters_of(reply))
+            )
         return super().aggregate_train(server_round, cleaned)
 
 

@@ -17,7 +17,9 @@ class GeometricMedian(Robust):
     It is found by Weiszfeld's steps, starting from the median in each coordinate.
     """
 
-    def combine_finite(self, server_round: int, replies: list[Message], set_aside: int) -> Aggregate:
+    def combine_finite(
+        self, server_round: int, replies: list[Message], set_aside: int
+    ) -> Aggregate:
         points = as_points(replies)
         centre = np.median(points, axis=0)
         for _ in range(MOST_STEPS):

@@ -41,7 +41,9 @@ class Krum(Robust):
         self.malicious = num_malicious_nodes
         self.selected = num_nodes_to_select or num_sampled_clients - num_malicious_nodes
 
-    def combine_finite(self, server_round: int, replies: list[Message], set_aside: int) -> Aggregate:
+    def combine_finite(
+        self, server_round: int, replies: list[Message], set_aside: int
+    ) -> Aggregate:
         distances = squared_distances(as_points(replies))
         scores = krum_scores(distances, max(0, self.malicious - set_aside))
         best = sorted(np.argsort(scores, kind="stable")[: self.selected])

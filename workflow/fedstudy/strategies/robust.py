@@ -18,7 +18,9 @@ class Robust(Rule):
             return to_record(parameters_of(replies[0])), None
         return self.combine_finite(server_round, finite, set_aside=len(replies) - len(finite))
 
-    def combine_finite(self, server_round: int, replies: list[Message], set_aside: int) -> Aggregate:
+    def combine_finite(
+        self, server_round: int, replies: list[Message], set_aside: int
+    ) -> Aggregate:
         return super().combine(server_round, replies)
 
     def merge_buffer(self, stacked: np.ndarray, weights: list[Any]) -> np.ndarray:

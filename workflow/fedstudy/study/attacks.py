@@ -17,12 +17,12 @@ class Attack(Kind):
     fraction: Share = Field(default=0.2, description="The share of clients that attack, rounded")
 
 
-class PluginAttack(Open, Attack):
+class PluginAttack(Attack, Open):
     """A subclass of `fedstudy.attacks.attack.Attack`."""
 
 
 class LabelFlip(Attack):
-    """Attackers train on class K − 1 − y in place of y."""
+    """Attackers train on class K - 1 - y in place of y."""
 
     builder = f"{PACKAGE}.label_flip:LabelFlip"
 

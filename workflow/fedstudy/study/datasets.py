@@ -68,5 +68,5 @@ class DatasetKind(Kind):
         return model
 
 
-class PluginDataset(Open, DatasetKind):
+class PluginDataset(DatasetKind, Open):
     """A function that returns the arrays of an `npz` dataset, by name."""

@@ -27,7 +27,7 @@ class Distribution(Kind):
         )
 
 
-class PluginDistribution(Open, Distribution):
+class PluginDistribution(Distribution, Open):
     """A function of (dataset, clients, rng) that returns the client of each training example."""
 
 

@@ -19,7 +19,7 @@ class BuiltInModel(Kind):
 
 
 class MnistCnn(BuiltInModel):
-    """The paper's CNN for 28×28 grey images."""
+    """The paper's CNN for 28x28 grey images."""
 
     builder = f"{PACKAGE}.mnist_cnn:mnist_cnn"
     takes = "28x28 with 1 channel"
@@ -30,7 +30,7 @@ class MnistCnn(BuiltInModel):
 
 
 class CifarCnn(BuiltInModel):
-    """The paper's CNN for 32×32 colour images."""
+    """The paper's CNN for 32x32 colour images."""
 
     builder = f"{PACKAGE}.cifar_cnn:cifar_cnn"
     takes = "32x32 with 3 channels"
@@ -52,7 +52,7 @@ class Cnn(BuiltInModel):
 
 
 class LeNet(BuiltInModel):
-    """LeNet-5 with ReLU and max-pooling, for images of 16×16 or more."""
+    """LeNet-5 with ReLU and max-pooling, for images of 16x16 or more."""
 
     builder = f"{PACKAGE}.lenet:lenet"
     takes = "images of 16x16 or more"

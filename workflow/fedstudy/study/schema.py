@@ -46,14 +46,18 @@ def _listed(seeds: Any) -> Any:
     """A bare 5 could mean five seeds or the seed 5. A bare 0 can mean only the seed."""
     if isinstance(seeds, int) and not isinstance(seeds, bool) and seeds > 0:
         several = str(list(range(seeds))) if seeds <= 5 else f"[0, 1, ..., {seeds - 1}]"
-        raise ValueError(f"list the seeds: {several} for {seeds} of them, or [{seeds}] for that one")
+        raise ValueError(
+            f"list the seeds: {several} for {seeds} of them, or [{seeds}] for that one"
+        )
     return seeds
 
 
 Seeds = Annotated[Distinct[Annotated[Whole, Field(ge=0, lt=2**63)]], BeforeValidator(_listed)]
 Labelled = Annotated[dict[Label, T], Field(min_length=1)]
 DatasetRow = Annotated[SerializeAsAny[DatasetKind], by_kind(DATASETS, PluginDataset)]
-DistributionRow = Annotated[SerializeAsAny[Distribution], by_kind(DISTRIBUTIONS, PluginDistribution)]
+DistributionRow = Annotated[
+    SerializeAsAny[Distribution], by_kind(DISTRIBUTIONS, PluginDistribution)
+]
 AttackRow = Annotated[SerializeAsAny[Kind], by_kind(ATTACKS, PluginAttack)]
 StrategyRow = Annotated[SerializeAsAny[StrategyKind], by_kind(STRATEGIES, PluginStrategy)]
 MetricRow = Annotated[PluginMetric, by_kind({}, PluginMetric)]
@@ -100,7 +104,8 @@ class Study(Section):
     )
     datasets: Labelled[DatasetRow] = Field(description="The datasets, by label")
     distributions: Labelled[DistributionRow] = Field(
-        default={"IID": Iid(kind="iid")}, description="Ways to share the data among clients, by label"
+        default={"IID": Iid(kind="iid")},
+        description="Ways to share the data among clients, by label",
     )
     attacks: Labelled[AttackRow] = Field(
         default={"none": NoAttack(kind="none")}, description="The attacks, by label"

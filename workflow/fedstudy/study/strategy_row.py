@@ -69,7 +69,12 @@ class StrategyKind(Kind):
     def _candidate(self, point: dict[str, Any]) -> Candidate:
         row = self.model_dump(exclude={"tune"})
         row["client"] = self.client and self.client.model_dump()
-        owners = {"strategy": row, "training": row["training"], "client": row["client"], "model": {}}
+        owners = {
+            "strategy": row,
+            "training": row["training"],
+            "client": row["client"],
+            "model": {},
+        }
         for key, value in point.items():
             owner, name = self._owner_of(key)
             owners[owner][name] = value
@@ -98,7 +103,7 @@ class StrategyKind(Kind):
         """`client: {tau: [1, 2]}` is another way to write `client.tau: [1, 2]`."""
         if not isinstance(tune, Mapping):
             return tune
-        flat = {}
+        flat: dict[str, Any] = {}
         for key, values in tune.items():
             if key in ("client", "model") and isinstance(values, Mapping):
                 flat |= {f"{key}.{name}": inner for name, inner in values.items()}
@@ -119,5 +124,5 @@ class StrategyKind(Kind):
         return self
 
 
-class PluginStrategy(Open, StrategyKind):
+class PluginStrategy(StrategyKind, Open):
     """A subclass of `flwr.serverapp.strategy.Strategy`, or a function that returns one."""

@@ -69,7 +69,7 @@ class Client:
         loss = self._task.loss(self.scores(model(inputs)), targets)
         if not overrides(self, "loss"):  # collecting the weights takes time
             return loss
-        weights = {name: w for name, w in model.named_parameters() if name in self.start}
+        weights: Weights = {name: w for name, w in model.named_parameters() if name in self.start}
         return self.loss(loss, weights)
 
     def personalize(self, model: nn.Module, batches: "Batches") -> nn.Module | None:

@@ -28,7 +28,8 @@ class WatchedDict(dict[str, Any]):
         return super().__getitem__(key)
 
     def get(self, key: str, default: Any = None) -> Any:
-        return self[key] if key in self else default
+        self.read.add(key)
+        return super().get(key, default)
 
     def pop(self, key: str, *default: Any) -> Any:
         self.read.add(key)

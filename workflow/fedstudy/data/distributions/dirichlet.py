@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fedstudy.data.store import Dataset
 from fedstudy.core.errors import UserError
 from fedstudy.data.distributions.shares import cut, deal
+from fedstudy.data.store import Dataset
 
 DRAWS = 1000
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fedstudy.data.store import Dataset
 from fedstudy.data.distributions.shares import cut, deal
+from fedstudy.data.store import Dataset
 
 
 def quantity(

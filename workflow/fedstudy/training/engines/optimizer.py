@@ -87,7 +87,9 @@ class FusedStepEngine(Engine):
         client = joined.client
         weights: Weights = dict(model.named_parameters())
         shared = {name: weights[name] for name in client.start}
-        optimizer = FusedOptimizer(weights, client.training, lambda: joined.correct_gradients(shared))
+        optimizer = FusedOptimizer(
+            weights, client.training, lambda: joined.correct_gradients(shared)
+        )
         vars(client)["make_optimizer"] = lambda _: optimizer
         client.fit(model, batches)
         del vars(client)["make_optimizer"]

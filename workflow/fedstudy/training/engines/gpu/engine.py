@@ -1,6 +1,7 @@
 """The engines for a GPU, and what makes a GPU's arithmetic repeatable."""
 
 import os
+import pickle
 import random
 from collections.abc import Callable
 
@@ -78,4 +79,4 @@ def _python_state(model: nn.Module) -> object:
     """The model's attributes, and where Python's and NumPy's generators stand."""
     modules = {type(layer).__module__ for layer in model.modules()}
     attributes = StateWalker(modules, tracked=model.parameters()).describe({"model": model})
-    return attributes, random.getstate(), repr(np.random.get_state()[2:])  # noqa: NPY002
+    return attributes, random.getstate(), pickle.dumps(np.random.get_state())  # noqa: NPY002
