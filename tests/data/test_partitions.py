@@ -1,10 +1,14 @@
+from pkgutil import resolve_name
+
 import numpy as np
 import pytest
+from helpers import lasting, write_npz
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fedstudy.core.errors import UserError
-from fedstudy.core.specs import Part, PartitionSpec
+from fedstudy.core.specs import Component, PartitionSpec
+from fedstudy.data.client_tests import client_tests
 from fedstudy.data.partitions import make_partition
 from fedstudy.data.store import Dataset
 from fedstudy.study.distributions import DISTRIBUTIONS
@@ -16,12 +20,11 @@ def partition(kind, clients, seed=0, holdout=0.2, each=100, **keys):
         labels, labels, labels, labels, list("abcdefghij"), np.arange(len(labels)) % clients
     )
     row = DISTRIBUTIONS[kind](kind=kind, **keys)
-    module, name = row.builder.split(":")
-    part = Part(module=module, name=name, code="", arguments=row.model_dump(exclude={"kind"}))
+    component = Component(module="", name="", code="", arguments=row.model_dump(exclude={"kind"}))
     spec = PartitionSpec(
-        dataset="", distribution=part, clients=clients, holdout=holdout, seed=seed, numpy=""
+        dataset="", distribution=component, code="", clients=clients, holdout=holdout, seed=seed, numpy=""
     )
-    return make_partition(spec, dataset)
+    return make_partition(spec, dataset, resolve_name(row.builder))
 
 
 @given(
@@ -71,3 +74,23 @@ def test_shards_limit_classes_and_quantity_skews_only_sizes():
 def test_an_impossible_draw_says_what_to_change():
     with pytest.raises(UserError, match="Raise alpha, or lower clients or min_size"):
         partition("dirichlet", 50, alpha=0.001)
+
+
+@given(st.sampled_from(["iid", "dirichlet", "shards"]), st.integers(1, 25), st.integers(0, 99))
+def test_each_client_is_tested_on_classes_in_the_proportions_that_it_holds(kind, clients, seed):
+    made = partition(kind, clients, seed)
+    labels = np.repeat(np.arange(10), 37)
+    tests = client_tests(Dataset(labels, labels, labels, labels, []), made, seed)
+    assert sorted(np.concatenate(tests)) == list(range(370))
+    for own, held in zip(tests, made.counts, strict=True):
+        assert (np.abs(np.bincount(labels[own], minlength=10) - 0.37 * held) < 1).all()
+
+
+def test_real_clients_keep_their_training_and_test_examples(lab):
+    sites = np.array(["Bath", "York"])
+    train, test = sites[(np.arange(210) < 50).astype(int)], sites[(np.arange(60) < 7).astype(int)]
+    write_npz(lab.folder / "d.npz", client_train=train, client_test=test)
+    with pytest.raises(UserError, match="Set 'clients: 2'"):
+        lab.plan(distributions={"Sites": "given"})
+    final = lab.run(distributions={"Sites": "given"}, **lasting(1, clients=2))["final"]
+    assert (final["holdout_size"], final["test_size"]) == ([32, 10], [53, 7])

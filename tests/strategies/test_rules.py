@@ -1,19 +1,19 @@
 """Each strategy against its rule, stated again in NumPy on flat float64 vectors."""
 
 import pickle
+from pkgutil import resolve_name
 
 import numpy as np
 import pytest
-from fedstudy.core.loading import load_part
 from flwr.app import ConfigRecord, Message, MetricRecord, RecordDict
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, stats
 
-from fedstudy.core.specs import Part
+from fedstudy.core.arguments import call
+from fedstudy.federation.grid import LocalGrid
 from fedstudy.federation.messages import flatten, from_record, to_record, unflatten
-from fedstudy.federation.server import Setting
-from fedstudy.federation.wire import Roster, act_as_server
+from fedstudy.federation.wire import dropped_out
 from fedstudy.study.strategies import STRATEGIES
 
 N = 11
@@ -26,24 +26,23 @@ ROBUST = ["fedmedian", "trimmed-mean", "geometric-median", "krum", "multikrum", 
 
 class Bench:
     def __init__(self, kind, layers=LAYERS, **parameters):
-        act_as_server()
+        self.grid = LocalGrid(app=None, clients=N)
         row = STRATEGIES[kind](kind=kind, **parameters)
-        module, name = row.builder.split(":")
-        self.strategy = load_part(Part(module=module, name=name, code=""))(
-            Setting(N, N), **row.arguments
-        )
+        offered = {"num_clients": N, "num_sampled_clients": N}
+        self.strategy = call(resolve_name(row.builder), row.arguments, offered)
         self.layers, self.round = layers, 0
         self.weights = np.linspace(-1, 1, len(flatten(layers))).astype("f").astype(float)
 
-    def step(self, updates):
+    def step(self, updates, failing=()):
         self.round += 1
         np.random.seed(self.round)  # noqa: NPY002
         start = to_record(unflatten(self.weights, self.layers))
-        sent = self.strategy.configure_train(
-            self.round, start, ConfigRecord(), Roster(list(range(N)))
-        )
+        sent = self.strategy.configure_train(self.round, start, ConfigRecord(), self.grid)
         replies = []
         for n, message in enumerate(sorted(sent, key=lambda m: m.metadata.dst_node_id)):
+            if n in failing:
+                replies.append(dropped_out(message, "no signal"))
+                continue
             content = {
                 "arrays": to_record(unflatten(self.weights + updates[n], self.layers)),
                 "metrics": MetricRecord(
@@ -244,3 +243,37 @@ def test_the_largest_client_moves_a_private_model_by_at_most_c_over_n(kind, size
     bench, updates = Bench(kind, **RULES[kind][0]), np.zeros((N, 10))
     updates[-1], start = size, bench.weights
     assert np.linalg.norm(bench.step(updates) - start) <= 3 / N + 1e-5
+
+
+def test_the_count_of_unclipped_updates_gets_its_noise():
+    """With all N within the norm, log C moves by -rate * (1 + noise / N - quantile) each round."""
+    bench = Bench("dp-adaptive", clipped_count_stddev=2, clip_norm_lr=0.01)
+    norms = []
+    for _ in range(300):
+        bench.step(np.zeros((N, 10)))
+        norms.append(bench.strategy.clipping_norm)
+    noise = N * (np.diff(np.log(norms)) / -0.01 - 0.5)
+    assert noise.std() == pytest.approx(2, rel=0.15)
+    assert abs(noise.mean()) < 0.4
+
+
+@pytest.mark.parametrize("fault", ["nan", "inf", "fails"])
+def test_a_broken_or_missing_update_counts_as_zero_and_so_as_unclipped(fault):
+    updates = np.zeros((N, 10))
+    expected = Bench("dp-adaptive", **QUIET)
+    expected.step(updates)
+    bench = Bench("dp-adaptive", **QUIET)
+    updates[:3] = float(fault) if fault != "fails" else 1
+    bench.step(updates, failing=range(3) if fault == "fails" else ())
+    assert bench.strategy.clipping_norm == pytest.approx(3 * np.exp(-0.2 * 0.5))
+    np.testing.assert_array_equal(bench.weights, expected.weights)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in STRATEGIES if not kind.startswith("dp")])
+def test_a_failed_reply_is_left_out(kind):
+    updates, found = np.random.default_rng(0).normal(size=(N, 10)), []
+    for ignored in (0, 99):
+        updates[4] = ignored
+        found.append(Bench(kind, **RULES[kind][0]).step(updates, failing=[4]))
+    np.testing.assert_array_equal(*found)
+    assert np.isfinite(found).all()

@@ -5,6 +5,7 @@ from helpers import ROOT, write_npz
 
 from fedstudy.core.errors import UserError
 from fedstudy.core.locations import bundled_studies
+from fedstudy.planning.jobs import Jobs
 from fedstudy.planning.planner import make_plan
 
 BASE = "datasets:\n  D: {kind: npz, path: d.npz}\n"
@@ -16,7 +17,9 @@ def plan(tmp_path):
 
     def plan(content, **overrides):
         (tmp_path / "s.yaml").write_bytes(content.encode() if isinstance(content, str) else content)
-        return make_plan(tmp_path / "s.yaml", {"results_dir": tmp_path / "results"} | overrides)[0]
+        return make_plan(
+            tmp_path / "s.yaml", {"results_dir": tmp_path / "results"} | overrides
+        ).plan
 
     return plan
 
@@ -39,7 +42,13 @@ def plan(tmp_path):
         ("training: 3", "should hold 'key: value' pairs"),
         ("name: ../up", "becomes a folder"),
         ("name: Reference", "reserved"),
-        ("strategies: {A: fedavg}", "A: give a kind"),
+        ("strategies: {A: {eta: 1}}", "A: give a kind"),
+        ("seeds: 5", r"list the seeds: \[0, 1, 2, 3, 4\] for 5 of them, or \[5\] for that one"),
+        ("experiments: {e: {seeds: 30}}", r"e > seeds: list the seeds: \[0, 1, ..., 29\]"),
+        ("tuning_seeds: [2, 3]", "2 is also a seed of experiment 'main'"),
+        ("metrics: {loss: m.py:f}", "metrics > loss: fedstudy has a column of this name"),
+        ("rules: mine.smk", "rules: there is no file mine.smk"),
+        ("strategies: {A: {kind: fedavg, tune: {model.width: [1]}}}", "no arguments to tune"),
         (
             "strategies: {A: {kind: fedavgg}}",
             "A > kind: unknown kind 'fedavgg'. Did you mean 'fedavg'?",
@@ -56,7 +65,7 @@ def plan(tmp_path):
         ),
         ("strategies: {A: {kind: scaffold}}", "defined for plain SGD"),
         ("strategies: {A: {kind: fednova}}", "defined for SGD"),
-        ("strategies: {A: {kind: fedprox, client: a.py:B}}", "client side of its own"),
+        ("strategies: {A: {kind: fedprox, client: B}}", "A > client > kind: unknown kind 'B'"),
         (
             "strategies: {A: {kind: dp-adaptive, noise_multiplier: 1}}",
             "set 'clipped_count_stddev: 1'",
@@ -110,7 +119,7 @@ def test_files_as_people_save_them_give_the_same_runs(plan):
         f"---\n{BASE}strategies: {{x: {{tau: 1E-3, eta: 1, kind: fedadam}}}}\nseeds: [2, 1, 0]",
         f"{BASE}strategies:\n  a: &a {{kind: fedadam, eta: 1}}\n  b: {{<<: *a, eta: 1.0}}",
     ]:
-        assert plan(variant).grid.runs == plan(clean).grid.runs
+        assert plan(variant).runs == plan(clean).runs
     with pytest.raises(UserError, match="not UTF-8"):
         plan(clean.encode("cp1252"))
 
@@ -121,7 +130,7 @@ def test_labels_stay_as_typed(plan):
     entries = plan(
         f"{BASE}seeds: 0\nstrategies:\n{rows}"
         "experiments: {1: {strategies: [0.10, no]}, 2: {}}"
-    ).grid.entries
+    ).entries
     assert [entry.strategy for entry in entries] == labels[:2] + labels
 
 
@@ -131,37 +140,42 @@ def test_training_is_overridden_by_dataset_then_experiment_then_strategy(plan):
         "datasets: {D: {kind: npz, path: d.npz, training: {lr: 2, epochs: 2, batch_size: 2}}}\n"
         "experiments: {e: {training: {epochs: 3, batch_size: 3}}}\n"
         "strategies: {S: {kind: fedavg, training: {batch_size: 4, optimizer: adam}}}"
-    ).grid.runs.values()
-    assert list(vars(spec.training).values()) == ["adam", 2, 0, 0, 4, 3]
+    ).runs.values()
+    assert list(spec.training.values()) == ["adam", 2, 0, 0, 4, 3]
 
 
 def test_overrides_from_the_command_line_arrive_as_text(plan):
-    (spec,) = plan(BASE, seeds=["4"], experiments={"main": {"rounds": "7"}}).grid.runs.values()
+    (spec,) = plan(BASE, seeds=["4"], experiments={"main": {"rounds": "7"}}).runs.values()
     assert (spec.seed, spec.rounds) == (4, 7)
 
 
 def test_overrides_give_a_plugin_the_types_that_a_file_would(plan, tmp_path):
-    (tmp_path / "m.py").write_text("")
+    (tmp_path / "m.py").write_text("def M(): ...")
     row = {"kind": "m.py:M", "on": "false", "rate": "1e-3", "sizes": ["2"], "word": "no"}
-    spec, *_ = plan(BASE, strategies={"M": row}).grid.runs.values()
+    spec, *_ = plan(BASE, strategies={"M": row}).runs.values()
     assert spec.strategy.arguments == {"on": False, "rate": 0.001, "sizes": [2], "word": "no"}
 
 
 def test_a_mirror_given_by_one_row_serves_all_rows_of_that_data(plan):
-    grid = plan("datasets: {A: {kind: mnist, url: 'http://localhost/'}, B: {kind: mnist}}").grid
-    assert [source.url for source in grid.sources.values()] == ["http://localhost/"]
+    jobs = Jobs(plan("datasets: {A: {kind: mnist}, B: {kind: mnist, url: 'http://localhost/'}}"))
+    assert [job.source.url for job in jobs.datasets.values()] == ["http://localhost/"]
 
 
-def test_results_never_land_on_the_reference_or_on_someones_files(plan, tmp_path):
+def test_results_never_land_on_the_reference(plan):
     with pytest.raises(UserError, match="never written to"):
         plan(BASE, results_dir=ROOT / "results" / "reference")
-    (tmp_path / "results" / "s" / "figures").mkdir(parents=True)
-    with pytest.raises(UserError, match="did not make"):
-        plan(BASE)
+
+
+def test_a_bare_name_is_a_kind(plan):
+    bare = plan(f"{BASE}strategies: {{A: fedadam}}\ndistributions: {{P: dirichlet}}")
+    long = plan(
+        f"{BASE}strategies: {{A: {{kind: fedadam}}}}\ndistributions: {{P: {{kind: dirichlet}}}}"
+    )
+    assert bare.runs == long.runs
 
 
 @pytest.mark.parametrize("name", bundled_studies())
 def test_bundled_studies_are_valid(name, tmp_path):
-    plan, _ = make_plan(bundled_studies()[name], {"results_dir": tmp_path})
+    plan = make_plan(bundled_studies()[name], {"results_dir": tmp_path}).plan
     assert plan.study.name == name
-    assert name != "paper" or len(plan.grid.runs) == 192
+    assert name != "paper" or len(plan.runs) == 192

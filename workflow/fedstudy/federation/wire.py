@@ -33,11 +33,12 @@ def transmit(message: Message) -> tuple[Message, int]:
     with no_object_id_recompute():
         message_id = message.object_id
         parts = {key: part.deflate() for key, part in get_all_nested_objects(message).items()}
+    size = sum(map(len, parts.values()))  # before decoding, which empties `parts`
     arrived = inflate_object_from_contents(message_id, parts)
     assert isinstance(arrived, Message)
     for copy in (message, arrived):  # as Flower's grids do, so that a reply can name its message
         copy.metadata.__dict__["_message_id"] = message_id
-    return arrived, sum(map(len, parts.values()))
+    return arrived, size
 
 
 def dropped_out(message: Message, reason: str) -> Message:

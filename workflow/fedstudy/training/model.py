@@ -8,11 +8,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fedstudy.core.arguments import call, named_parameters
+from fedstudy.core.arguments import call
 from fedstudy.core.errors import UserError, suggest
 from fedstudy.training.client import Weights
 from fedstudy.training.hidden_state import Description, StateWalker
 from fedstudy.training.seeding import seed_globals
+
+# The names under which a model's function or class can ask about the data
+SHAPE_NAMES = ("image_shape", "input_shape", "shape")
+CLASSES_NAMES = ("num_classes", "n_classes", "classes")
+CHANNELS_NAME = "in_channels"
 
 BATCH_NORM = "batch-norm"
 BatchNorm = nn.modules.batchnorm._BatchNorm
@@ -23,11 +28,11 @@ def call_factory(
 ) -> nn.Module:
     """Call a model's function or class, giving it the shape and classes if it asks for them."""
     offered: dict[str, Any] = {
-        **dict.fromkeys(["image_shape", "input_shape", "shape"], shape),
-        **dict.fromkeys(["num_classes", "n_classes", "classes"], classes),
-        "in_channels": shape[0],
+        **dict.fromkeys(SHAPE_NAMES, shape),
+        **dict.fromkeys(CLASSES_NAMES, classes),
+        CHANNELS_NAME: shape[0],
     }
-    if _takes_shape_and_classes_first(factory, arguments.keys(), offered):
+    if _takes_shape_and_classes_first(factory, arguments.keys()):
         model = factory(shape, classes, **arguments)
     else:
         model = call(factory, arguments, offered)
@@ -37,17 +42,18 @@ def call_factory(
 
 
 def _takes_shape_and_classes_first(
-    factory: Callable[..., Any], given: Collection[str], offered: Collection[str]
+    factory: Callable[..., Any], given: Collection[str]
 ) -> bool:
-    """Whether the first two parameters must be the shape and the classes, under other names."""
-    first_two = list(named_parameters(factory).values())[:2]
-    if len(first_two) < 2 or any(p.name in given or p.kind is p.KEYWORD_ONLY for p in first_two):
+    """Whether the first two parameters are the shape and the classes, whatever their names."""
+    parameters = inspect.signature(factory).parameters.values()
+    first_two = [p for p in parameters if p.kind not in (p.KEYWORD_ONLY, p.VAR_KEYWORD)][:2]
+    if not first_two or first_two[0].name in (*CLASSES_NAMES, CHANNELS_NAME):
         return False
-    if first_two[0].name in ("in_channels", "num_classes", "n_classes", "classes"):
+    if any(p.name in given for p in first_two):
         return False
-    if inspect.isfunction(factory) and not given and first_two[1].name not in offered:
-        return first_two[0].default is inspect.Parameter.empty
-    return any(p.default is p.empty and p.name not in offered for p in first_two)
+    if any(p.kind is p.VAR_POSITIONAL for p in first_two):
+        return inspect.isfunction(factory)  # a class may merely have inherited nn.Module's *args
+    return len(first_two) == 2 and first_two[0].default is inspect.Parameter.empty
 
 
 def build_model(make: Callable[[], nn.Module], seed: int, sample: Tensor) -> nn.Module:

@@ -19,13 +19,16 @@ def test_a_gpu_is_set_to_repeatable_float32(tmp_path):
     script = f"""
 import pathlib, torch
 from fedstudy.running.devices import claim_device
+from fedstudy.training.engines.choice import repeatable_arithmetic
 torch.cuda.is_available, torch.cuda.device_count = lambda: True, lambda: 2
+torch.backends.cuda.matmul.allow_tf32 = True
 torch.cuda.set_device = lambda card: None
-with claim_device("auto", pathlib.Path("{tmp_path}")) as device:
+with claim_device("auto", pathlib.Path("{tmp_path}")) as device, repeatable_arithmetic(device, "auto"):
     print(device, torch.are_deterministic_algorithms_enabled(), torch.backends.cudnn.allow_tf32)
+    print(torch.backends.cuda.matmul.allow_tf32)
 """
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT / "workflow")
-    assert printed.split() == [b"cuda:0", b"True", b"False"]
+    assert printed.split() == [b"cuda:0", b"True", b"False", b"False"]
 
 
 def test_jobs_spread_over_cards_and_take_freed_places(tmp_path):
@@ -52,8 +55,11 @@ def test_the_gpu_script_passes_on_whatever_device_there_is():
 
 def test_training_needs_only_torch_and_numpy_and_planning_no_torch():
     for module, unwanted in [
-        ("training.trainer, fedstudy.running.devices", {"flwr", "snakemake", "pydantic", "numba"}),
-        ("scheduling.pipeline", {"torch", "flwr", "pandas"}),
+        (
+            "training.trainer, fedstudy.training.engines.gpu.engine",
+            {"flwr", "snakemake", "pydantic", "numba"},
+        ),
+        ("scheduling.invocation", {"torch", "flwr", "pandas"}),
     ]:
         script = f"import sys, fedstudy.{module}; print(*sys.modules)"
         loaded = subprocess.check_output(
