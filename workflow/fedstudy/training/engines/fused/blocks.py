@@ -1,4 +1,4 @@
-"""Run a block's calls as a kernel."""
+"""Choose the kernels for a block's calls."""
 
 from typing import Any
 
@@ -6,63 +6,32 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedstudy.training.engines.fused.calls import Call
-from fedstudy.training.engines.fused.kernels import backward_kernel, forward_kernel
-from fedstudy.training.engines.fused.simd import padded
+from fedstudy.training.engines.fused.arrays import flat
+from fedstudy.training.engines.fused.calls import Call, normalise
+from fedstudy.training.engines.fused.dense_block import DenseBlock
+from fedstudy.training.engines.fused.layer import Layer
+from fedstudy.training.engines.fused.sparse_block import SparseBlock
+from fedstudy.training.engines.fused.steps import Kernel
 
-# Output channels per pass that keep all sums in registers.
-LANES = {"AVX512": (32, 16, 8), "AVX2": (16, 8)}.get(torch.backends.cpu.get_cpu_capability(), ())
+HAS_VECTORS = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+WIDEST_ROW = 160  # kernel width x input channels; torch's convolution is faster on wider layers
 
 
-def run_kernel(calls: tuple[Call, ...], inputs: tuple[Any, ...]) -> tuple[Tensor, Any] | None:
-    """The block's output and what its backward pass needs, or None if no kernel suits it."""
-    if len(calls) != 3 or any(calls[0].options["padding"]) or inputs[2] is None:
+def run_kernel(calls: tuple[Call, ...], inputs: tuple[Any, ...]) -> tuple[Tensor, Kernel] | None:
+    """The block's output and its way back, or None to leave the block to torch."""
+    if not HAS_VECTORS:
         return None
-    images, weight, bias = inputs
-    count, channels, height, width = images.shape
-    outputs, _, size, _ = weight.shape
-    lanes = _lanes(outputs)
-    if lanes is None or channels * height * width > 2**24:
-        return None
-    shape = (height, width, channels, outputs, size)
-    pooled = np.empty((count, (height - size + 1) // 2, (width - size + 1) // 2, outputs), "f")
-    x = _flat(images)
-    winner = np.empty(pooled.size, "f")
-    taps = weight.detach().numpy().transpose(2, 3, 1, 0).ravel()
-    forward_kernel(*shape, lanes)(count, x, taps, bias.detach().numpy(), pooled.ravel(), winner)
-    return _planar(pooled), _Kept(shape, x, winner)
-
-
-def _lanes(outputs: int) -> int | None:
-    if LANES and outputs <= LANES[0]:
-        return outputs
-    return next((lanes for lanes in LANES if outputs % lanes == 0), None)
-
-
-def _flat(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().numpy().transpose(0, 2, 3, 1).ravel()
-
-
-def _planar(array: np.ndarray) -> Tensor:
-    return torch.from_numpy(array.transpose(0, 3, 1, 2).copy())
-
-
-class _Kept:
-    def __init__(self, shape: tuple[int, ...], x: np.ndarray, winner: np.ndarray) -> None:
-        self.shape = shape
-        self.x = x
-        self.winner = winner
-
-    def backward(self, gradient: Tensor, saved: Any, needed: Any) -> tuple[Tensor | None, ...]:
-        height, width, inputs, outputs, size = self.shape
-        count = len(gradient)
-        span = size * inputs
-        taps, dweight = np.zeros((2, outputs, size, padded(span)), "f")
-        taps[..., :span] = _flat(saved[1]).reshape(outputs, size, span)
-        dx = np.zeros((count if needed[0] else 0, height, width, inputs), "f")
-        dbias = np.zeros(outputs, "f")
-        kernel = backward_kernel(*self.shape, needed[0])
-        dy = _flat(gradient)
-        kernel(count, self.x, taps.ravel(), self.winner, dy, dx.ravel(), dweight.ravel(), dbias)
-        dweight = np.ascontiguousarray(dweight[..., :span]).reshape(outputs, size, size, inputs)
-        return _planar(dx) if needed[0] else None, _planar(dweight), torch.from_numpy(dbias)
+    padding = calls[0].options["padding"]
+    batch_norm = calls[1] if calls[1].function is normalise else None
+    outputs, channels, size, _ = inputs[1].shape
+    _, _, height, width = inputs[0].shape
+    layer = Layer(channels, height, width, outputs, size, *padding)
+    fits_int32 = layer.positions < 2**31
+    # The sparse kernel multiplies the padding too, and zero times infinity is NaN.
+    pads_safely = not any(padding) or np.isfinite(flat(inputs[1])).all()
+    if batch_norm is None and size * channels <= WIDEST_ROW and fits_int32 and pads_safely:
+        sparse = SparseBlock(layer)
+        return sparse.forward(*inputs), sparse
+    dense = DenseBlock(padding, batch_norm)
+    pooled = dense.forward(*inputs)
+    return None if pooled is None else (pooled, dense)

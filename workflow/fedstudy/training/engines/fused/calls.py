@@ -12,8 +12,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-WIDEST_ROW = 160  # kernel width x input channels; torch is faster on wider layers
-
 
 @dataclass(slots=True)
 class Call:
@@ -33,6 +31,14 @@ class Call:
             above, beside = self.options["padding"]
             return count, outputs, height + 2 * above - rows + 1, width + 2 * beside - columns + 1
         return shape
+
+    def make_repeatable(self) -> None:
+        """Once batch norm has run, a repeat must not update its statistics or read newer ones."""
+        for name in ("running_mean", "running_var"):
+            if self.options.get(name) is not None:
+                self.options[name] = (
+                    None if self.options["training"] else self.options[name].clone()
+                )
 
 
 def pool(images: Tensor) -> Tensor:
@@ -102,7 +108,7 @@ def _read_convolution(
     if not (_is_planar(images) and _is_planar(weight)):
         return None
     outputs, inputs, size, columns = weight.shape
-    if size != columns or size * inputs > WIDEST_ROW or inputs != images.shape[1]:
+    if size != columns or inputs != images.shape[1]:
         return None
     if padding == "valid":
         padding = 0

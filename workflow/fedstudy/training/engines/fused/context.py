@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import _C, Tensor
+from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
 from torch.autograd import forward_ad
 
 keeps_graph = _C._autograd._get_current_graph_task_keep_graph
@@ -43,7 +44,7 @@ def ways_back_to_ordinary() -> list[Callable[[], Any]]:
     if torch.is_autocast_enabled("cpu"):
         ways.append(partial(torch.autocast, "cpu", enabled=False))
     if _C._are_functorch_transforms_active():
-        ways.append(_C._DisableFuncTorch)
+        ways.append(temporarily_clear_interpreter_stack)
     if _hooks_saved_tensors():
         ways.append(partial(torch.autograd.graph.saved_tensors_hooks, Tensor.detach, _unchanged))
     # Inside torch's dispatcher autograd is switched off, whatever the grad mode says.

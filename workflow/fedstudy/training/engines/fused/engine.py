@@ -22,7 +22,7 @@ GRADIENT_TOLERANCE = 1e-2
 
 def attach(model: nn.Module) -> None:
     """From now on `model(x)` uses the kernels where they apply. A copy of it uses plain torch."""
-    if model._compiled_call_impl is None and not isinstance(model, torch.jit.ScriptModule):
+    if not _is_compiled(model):
         # The place where Module.compile() puts a faster call. Copies and pickles leave it out.
         model._compiled_call_impl = _WatchedCall(model)
 
@@ -30,8 +30,9 @@ def attach(model: nn.Module) -> None:
 def suits(build: Callable[[], nn.Module], inputs: Tensor, targets: Tensor) -> bool:
     """Whether the model uses the kernels, and gives plain torch's results with them.
 
-    This also compiles the kernels, and reseeds the global random generators. Outputs are
-    compared under a made-up loss that needs no `targets`, so they may have any form.
+    `build` gives models that are not attached. This also compiles the kernels, and reseeds the
+    global random generators. Gradients come from a made-up loss that needs no `targets`, so the
+    outputs may have any form.
     """
     if not inputs.is_cpu:
         return False
@@ -69,15 +70,21 @@ class _WatchedCall:
         return type(None), ()
 
 
+def _is_compiled(model: nn.Module) -> bool:
+    return model._compiled_call_impl is not None or isinstance(model, torch.jit.ScriptModule)
+
+
 def _may_gain(model: nn.Module) -> bool:
-    if model._compiled_call_impl is not None or isinstance(model, torch.jit.ScriptModule):
+    if _is_compiled(model):
         return False
     layers = list(model.modules())
     # In evaluation this layer takes another path when watched, which treats padding differently.
     if any(isinstance(layer, nn.TransformerEncoder) for layer in layers):
         return False
-    has_filters = any(tensor.dim() == 4 for tensor in (*model.parameters(), *model.buffers()))
-    return has_filters or any(isinstance(layer, nn.Conv2d) for layer in layers)
+    if any(isinstance(layer, nn.Conv2d) for layer in layers):
+        return True
+    tensors = (*model.parameters(), *model.buffers())
+    return any(not nn.parameter.is_lazy(tensor) and tensor.dim() == 4 for tensor in tensors)
 
 
 def _trial(

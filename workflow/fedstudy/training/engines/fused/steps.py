@@ -28,7 +28,8 @@ class Kernel(Protocol):
 
     def backward(
         self, gradient: Tensor, inputs: tuple[Any, ...], needed: tuple[bool, ...]
-    ) -> Gradients: ...
+    ) -> Gradients | None:
+        """A gradient for each of the block's inputs, or None to leave the work to torch."""
 
 
 class Step:
@@ -90,44 +91,66 @@ class Step:
 
     def _compute(self) -> Tensor:
         images = self.previous._compute() if self.previous else self.block_inputs[0]
-        # Views, so that a gradient taken inside the small graph does not run the tensors' hooks.
+        # Detached, so that a gradient taken inside the small graph does not run the tensors' hooks.
         self._inputs = [
-            tensor.view_as(tensor) if tensor is not None and tensor.requires_grad else tensor
+            None if tensor is None else tensor.detach().requires_grad_(tensor.requires_grad)
             for tensor in (images, *self.call.parameters)
         ]
         self._result = self.call.function(*self._inputs, **self.call.options)
+        self.call.make_repeatable()
         placeholder = self.placeholder
-        if placeholder is None:
-            return self._result
-        placeholder.data = self._result
-        self._placeholder = None
-        return placeholder
+        if placeholder is not None:
+            placeholder.data = self._result
+            self._placeholder = None
+        return self._result
+
+    def _rebuild(self) -> tuple[list[Any], Tensor]:
+        """Inputs and a result that lead back to the model's tensors, for a second derivative."""
+        images = self.previous._rebuild()[1] if self.previous else self.block_inputs[0]
+        inputs = [
+            None if tensor is None else tensor.view_as(tensor)  # a view has no hooks
+            for tensor in (images, *self.call.parameters)
+        ]
+        return inputs, self.call.function(*inputs, **self.call.options)
 
     def backward(self, gradient: Tensor, saved: tuple[Any, ...], needed: Any) -> Gradients:
         """A gradient for each tensor that `start` gave to the node."""
+        if not self.block_inputs:
+            raise RuntimeError("Trying to backward through the graph a second time")
         if self.kernel and self._result is None and context.suits_backward(gradient):
-            return None, *self.kernel.backward(gradient, saved, needed[1:])
-        self.replay()
-        assert self._result is not None
-        wanted = [tensor for tensor, need in zip(self._inputs, needed, strict=False) if need]
-        found = iter(
-            torch.autograd.grad(
-                self._result,
-                wanted,
-                gradient,
-                retain_graph=context.keeps_graph(),
-                create_graph=torch.is_grad_enabled(),
-            )
+            shortcut = self.kernel.backward(gradient, saved, needed[1:])
+            if shortcut is not None:
+                pairs = zip(shortcut, needed[1:], strict=True)
+                return None, *(tensor if need else None for tensor, need in pairs)
+        differentiable = torch.is_grad_enabled()
+        if differentiable:
+            with _as_recorded(with_gradient=True):
+                inputs, result = self._rebuild()
+        else:
+            self.replay()
+            assert self._result is not None
+            inputs = self._inputs
+            result = self._result
+        # A weight may have been frozen since the forward pass.
+        wanted = [n for n, tensor in enumerate(inputs) if needed[n] and tensor.requires_grad]
+        if not wanted:
+            return (None,) * len(needed)
+        found = torch.autograd.grad(
+            result,
+            [inputs[n] for n in wanted],
+            gradient,
+            retain_graph=differentiable or context.keeps_graph(),
+            create_graph=differentiable,
         )
-        return tuple(next(found, None) if need else None for need in needed)
+        by_position = dict(zip(wanted, found, strict=True))
+        return tuple(by_position.get(n) for n in range(len(needed)))
 
     def release(self) -> None:
         """Free the tensors, as torch does after a backward pass even if the loss is kept."""
         self.kernel = None
         self.block_inputs = ()
         self._inputs = []
-        if self._result is not None:
-            self._result = _without_values(())
+        self._result = None
 
 
 class _Node(torch.autograd.Function):

@@ -1,5 +1,6 @@
 """Watch a model's torch calls, and put off those that may turn out to be a block."""
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -42,23 +43,28 @@ class Watcher(TorchFunctionMode):
         self.kernels_run = 0
         self._unfinished: Step | None = None  # the latest step of a block that has no end yet
         self._finished: list[Step] = []  # last steps of blocks whose placeholders may still be held
-        self._tripwire: _Tripwire | None = None
+
+    def __enter__(self) -> "Watcher":
+        self._tripwire = _Tripwire(self)
+        context.push_dispatch_mode(self._tripwire)
+        return super().__enter__()
 
     def __exit__(self, *error: Any) -> None:
         super().__exit__(*error)
-        self._disarm()
+        context.pop_dispatch_mode(self._tripwire)
+        del self._tripwire
         self.settle()
 
     def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if function in _QUESTIONS:
             return function(*args, **kwargs)
-        self._disarm()
+        # The tripwire is slow, and is not needed for a call that has been seen here.
+        lifted = context.pop_dispatch_mode(self._tripwire)
         try:
             return self._handle(function, args, kwargs)
         finally:
-            if self._tripwire is None and (self._unfinished or self._finished):
-                self._tripwire = _Tripwire(self)
+            if lifted:
                 context.push_dispatch_mode(self._tripwire)
 
     def settle(self) -> None:
@@ -70,10 +76,6 @@ class Watcher(TorchFunctionMode):
         self._unfinished = None
         for step in steps:
             step.replay()
-
-    def _disarm(self) -> None:
-        if self._tripwire and context.pop_dispatch_mode(self._tripwire):
-            self._tripwire = None
 
     def _handle(self, function: Any, args: Any, kwargs: Any) -> Any:
         if self._unfinished:
@@ -94,25 +96,23 @@ class Watcher(TorchFunctionMode):
         return function(*args, **kwargs)
 
     def _continue_block(self, latest: Step, function: Any, args: Any, kwargs: Any) -> Tensor | None:
-        if not args or args[0] is None or args[0] is not latest.placeholder:
+        images = latest.placeholder
+        if images is None or not args or args[0] is not images:
             return None
         call = calls.read(function, args, kwargs)
         if call is None or not latest.accepts(call):
             return None
         if torch.is_grad_enabled() != latest.with_gradient or not context.is_ordinary():
             return None
-        step = Step(call, latest, args[0])
+        step = Step(call, latest, images)
         if not step.ends_block():
             self._unfinished = step
-            return step.start(args[0])
-        # Imported here because Numba is slow to load, and most models never get this far.
-        from fedstudy.training.engines.fused.blocks import run_kernel
-
-        outcome = run_kernel(step.calls, step.block_inputs)
+            return step.start(images)
+        outcome = _blocks().run_kernel(step.calls, step.block_inputs)
         if outcome is None:
             return None
         values, step.kernel = outcome
-        output = step.start(args[0])
+        output = step.start(images)
         output.data = values
         self._unfinished = None
         self._finished.append(step)
@@ -127,6 +127,14 @@ class Watcher(TorchFunctionMode):
         given = {id(value) for value in (*args, *kwargs.values())}
         same_mode = all(step.with_gradient == torch.is_grad_enabled() for step in self._finished)
         return same_mode and waiting.isdisjoint(given) and context.is_ordinary()
+
+
+@cache
+def _blocks() -> Any:
+    """Imported late, because Numba is slow to load and many models never need it."""
+    from fedstudy.training.engines.fused import blocks
+
+    return blocks
 
 
 def _counts_batches(function: Any, args: Any) -> bool:
