@@ -137,6 +137,23 @@ def store(_: Any, array: Any, offset: Any, step: Any, tile: Tile) -> Any:
 
 
 @intrinsic
+def add_product(_: Any, array: Any, offset: Any, step: Any, a: Tile, b: Tile) -> Any:
+    """Add a * b to the rows in memory, a register at a time, so that few registers are needed."""
+    name = f"llvm.fmuladd.v{a.lanes}f32"
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        starts = _rows(context, builder, signature, values, a)
+        factors = [cgutils.unpack_tuple(builder, tile) for tile in values[3:]]
+        for (row, column, used), left, right in zip(starts, *factors, strict=True):
+            pointer = builder.gep(row, [column])
+            earlier = read_vector(builder, pointer, used, a.lanes)
+            total = call_llvm(builder, name, a.vector, left, right, earlier)
+            write_vector(builder, pointer, used, total)
+
+    return types.void(array, types.intp, types.intp, a, b), generate
+
+
+@intrinsic
 def full_like(_: Any, tile: Tile, value: Any) -> Any:
     """An integer is carried as an int32, and is not converted to a float."""
 

@@ -17,6 +17,7 @@ from fedstudy.training.engines.fused.moves import ALL, keep_where_set, transpose
 from fedstudy.training.engines.fused.simd import (
     LANES,
     add,
+    add_product,
     full_like,
     load,
     multiply_add,
@@ -107,9 +108,7 @@ def backward_kernel(layer: Layer, with_input: bool) -> Callable[..., bool]:
                     w = load(scratch, weight_at + taps, span, size, span)
                     for n in range(found):
                         at = dx_at + patches[uint64(n)] - 1
-                        patch = load(scratch, at, line, size, span)
-                        patch = multiply_add(full_like(patch, gradients[uint64(n)]), w, patch)
-                        store(scratch, at, line, patch)
+                        add_product(scratch, at, line, full_like(w, gradients[uint64(n)]), w)
             if with_input:
                 for row in range(moved_rows):
                     source = (scratch, dx_at + interior + row * line, depth, ALL)
