@@ -22,7 +22,13 @@ def partition(kind, clients, seed=0, holdout=0.2, each=100, **keys):
     row = DISTRIBUTIONS[kind](kind=kind, **keys)
     component = Component(module="", name="", code="", arguments=row.model_dump(exclude={"kind"}))
     spec = PartitionSpec(
-        dataset="", distribution=component, code="", clients=clients, holdout=holdout, seed=seed, numpy=""
+        dataset="",
+        distribution=component,
+        code="",
+        clients=clients,
+        holdout=holdout,
+        seed=seed,
+        numpy="",
     )
     return make_partition(spec, dataset, resolve_name(row.builder))
 

@@ -1,9 +1,11 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from helpers import (
     ROOT,
@@ -14,13 +16,18 @@ from helpers import (
     numbers,
     planned_runs,
     reproduce,
+    require,
     start,
     study,
     wait_for,
     write_study,
 )
+from snakemake.cli import get_argument_parser
 
 from fedstudy.analysis.results import read_csv
+from fedstudy.federation.messages import flatten
+from fedstudy.running.checkpoints import Checkpoint
+from fedstudy.scheduling.command import split_off_study
 
 ONLY_RUNS = ("--until", "collect")
 
@@ -127,7 +134,7 @@ def test_edits_while_jobs_queue_do_not_reach_them(lab):
         path.write_text("raise SystemExit(1)")
     (folder / "hold").unlink()
     finish(running)
-    for entry, record in zip(plan.grid.entries, expected, strict=True):
+    for entry, record in zip(plan.entries, expected, strict=True):
         assert numbers(
             json.loads((folder / f"results/cache/runs/{entry.run}.json").read_text())
         ) == numbers(record)
@@ -140,7 +147,7 @@ def test_one_failed_run_stops_no_other_and_is_named_last(tmp_path):
     )
     job, cause, log = reproduce(tmp_path, path, "--cores", 1, code=1).splitlines()[-3:]
     assert job == "Failed: run main / D / IID / Bad / seed 0"
-    assert cause == "  cause: ValueError: out of biscuits"
+    assert cause == "  cause: slow.py, line 13: round 1: ValueError: out of biscuits"
     assert "Traceback" in (tmp_path / log.removeprefix("  log: ")).read_text()
     assert len(list(tmp_path.glob("results/cache/runs/*/2.json"))) == 1
 
@@ -148,7 +155,7 @@ def test_one_failed_run_stops_no_other_and_is_named_last(tmp_path):
 def test_the_worked_example_without_latex(tmp_path):
     tools = tmp_path / "bin"
     tools.mkdir()
-    for name in ("bash", "env", "dirname", "which"):
+    for name in ("bash", "sh", "env", "dirname", "which"):
         (tools / name).symlink_to(subprocess.check_output(["which", name], text=True).strip())
     output = reproduce(
         tmp_path,
@@ -197,8 +204,92 @@ def test_an_installed_copy_works_in_an_empty_folder_with_a_space(tmp_path, origi
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    assert fedstudy("init") == (ROOT / "studies/quick.yaml").read_text()
+    assert fedstudy("init") == (ROOT / "studies/quick.yaml").read_text().replace(
+        "name: quick\n", ""
+    )
+    assert "tuning_seeds" in json.loads(fedstudy("schema"))["properties"]
     smaller = "experiments={main: {rounds: 1, strategies: [FedAvg], distributions: [IID]}}"
     assert "Results are in" in fedstudy("run", "quick", "--config", "seeds=[0]", smaller)
     commits = json.loads((work / "results/quick/provenance.json").read_text())["commits"]
     assert len(commits) == (origin == "git")
+
+
+@pytest.mark.parametrize(
+    ("typed", "found"),
+    [
+        ("-n my.yaml", "my.yaml"),
+        ("--cores 2 quick -n", "quick"),
+        ("-nc 2 quick", "quick"),
+        ("--cores quick", "quick"),
+        ("--config a=1 b=x.yaml my.yaml", "my.yaml"),
+        ("-R federate my.yaml", "my.yaml"),
+        ("--profile slurm paper download", "paper"),
+        ("download my.yaml", "my.yaml"),
+        ("-d quick", None),
+        ("--until paper", None),
+        ("--configfile my.yaml", None),
+        ("--report quick", None),
+    ],
+)
+def test_the_study_may_stand_anywhere_among_the_options(typed, found):
+    study, others = split_off_study(typed.split(), get_argument_parser())
+    assert (study, others) == (found, [word for word in typed.split() if word != found])
+
+
+def test_another_working_folder(tmp_path):
+    write_study(tmp_path, study())
+    reproduce(tmp_path, "-d", "new/place", "s.yaml", *ONLY_RUNS)
+    assert len(read_csv(tmp_path / "new/place/results/s/rounds.csv")) == 3
+    assert not (tmp_path / "results").exists()
+
+
+def test_a_read_only_checkout(tmp_path):
+    require("unshare")
+    checkout = copy_checkout(tmp_path / "checkout")
+    script = f"""
+        mount --bind {checkout} {checkout} && mount -o remount,bind,ro {checkout} && cd {checkout}
+        ./reproduce quick -n; ./reproduce quick download -d {tmp_path}
+    """
+    done = subprocess.run(
+        ["unshare", "--mount", "--map-root-user", "sh", "-c", script],
+        env=os.environ | {"FEDSTUDY_PYTHON": sys.executable},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert f"error: cannot write in {checkout}" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert list(tmp_path.glob("results/cache/datasets/*/index.json"))
+
+
+def test_an_early_ctrl_c_is_quiet(tmp_path):
+    (tmp_path / "p.py").write_text("import time\nopen('began', 'w').close()\ntime.sleep(600)")
+    running = start(tmp_path, write_study(tmp_path, study(strategies={"S": "p.py:S"})))
+    wait_for((tmp_path / "began").exists)
+    os.killpg(running.pid, signal.SIGINT)
+    assert "Traceback" not in finish(running, code=-signal.SIGINT)
+
+
+def test_a_users_own_rule_over_each_final_model(tmp_path):
+    """The rule is the one in the docs."""
+    page = (ROOT / "docs/rules.md").read_text()
+    (tmp_path / "norms.smk").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])
+    rows = {"Tuned / é": {"kind": "fedavg", "tune": {"lr": [1e-9, 1e-3]}}}
+    write_study(tmp_path, study(rules="norms.smk", strategies=rows))
+    reproduce(tmp_path, "s.yaml", "norms")
+    written = sorted(path.read_text() for path in tmp_path.glob("norms/*.txt"))
+    expected = []
+    for path in tmp_path.glob("results/cache/runs/*/2.npz"):
+        norm = np.linalg.norm(flatten(Checkpoint.open(path).model))
+        expected.append(f"Tuned / é, seed 0: {norm:.3f}\n")
+    assert written == sorted(expected)
+    assert len(written) == 2
+
+
+def test_tuning_on_its_own_seeds_runs_only_the_chosen_point_on_the_others(tmp_path):
+    rows = {"T": {"kind": "fedavg", "tune": {"lr": [1e-9, 1e-3]}}}
+    write_study(tmp_path, study(tuning_seeds=[9], strategies=rows))
+    reproduce(tmp_path, "s.yaml", *ONLY_RUNS)
+    assert len(list(tmp_path.glob("results/cache/runs/*/2.json"))) == 3
+    assert read_csv(tmp_path / "results/s/runs.csv")["tuned"].tolist() == ['{"lr": 0.001}']
+    assert planned_runs(reproduce(tmp_path, "s.yaml", "-n")) == 0

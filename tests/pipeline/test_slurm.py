@@ -88,6 +88,7 @@ def test_a_cancelled_job_is_retried_resumes_and_equals_the_local_run(lab, cluste
     assert results_of(folder) == expected
     first, second = jobs_in(cluster, folder)  # and no light rule
     assert (first["Partition"], first["TresPerJob"]) == ("gpu", "gres:gpu:1")
+    assert "e.D.IID.S.seed-0" in first["Comment"]
     assert second["TimeLimit"] > first["TimeLimit"]
     assert int(second["MinMemoryNode"][:-1]) > int(first["MinMemoryNode"][:-1])
 

@@ -88,7 +88,11 @@ class Plugins:
         }
         # A layer of torch's can fail in a user's model without passing through the user's file.
         definitions = [_definition(loaded, shown) for loaded in self._loaded]
-        fallback = "" if isinstance(error, UserError) else " or ".join(filter(None, dict.fromkeys(definitions)))
+        fallback = (
+            ""
+            if isinstance(error, UserError)
+            else " or ".join(filter(None, dict.fromkeys(definitions)))
+        )
         return explain(error, shown, fallback)
 
     def _reads_of_import(self, name: str) -> list[str]:
