@@ -1,6 +1,7 @@
 """Ways in which people write models. Each is valid under plain torch, so it must train the same.
 
 IDIOMS maps a name to a function of (image_shape, num_classes). Images need sides of 12 or more.
+Those named in UNWATCHABLE are right only because `suits` turns the fused engine down for them.
 """
 
 import copy
@@ -16,6 +17,8 @@ from torch.utils.checkpoint import checkpoint
 
 WIDTH = 4  # channels; few sizes are used, since each needs its own kernels
 IDIOMS = {}
+# These take a tensor's memory by a way that no mode of torch can watch.
+UNWATCHABLE = ["another_thread", "rewrapped"]
 relu = functional.relu
 
 

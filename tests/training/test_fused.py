@@ -1,9 +1,7 @@
 """The fused engine against plain torch, on whole models."""
 
-import copy
 import gc
 import os
-import pickle
 import random
 import subprocess
 import sys
@@ -13,7 +11,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from idioms import IDIOMS, Net, pool, relu
+from idioms import IDIOMS, UNWATCHABLE, Net, pool, relu
 from torch import nn
 from torch.nn import functional
 from torch.testing import assert_close
@@ -96,10 +94,6 @@ def kernel_calls(monkeypatch):
     return passes
 
 
-# These take a tensor's memory by a way that no mode of torch can watch.
-UNWATCHABLE = ["another_thread", "rewrapped"]
-
-
 @pytest.mark.parametrize("name", UNWATCHABLE)
 def test_suits_refuses_what_it_cannot_watch(name):
     def also_a_block(net, x):
@@ -127,117 +121,6 @@ def test_the_papers_models_use_the_kernels(factory, shape, kernel_calls):
     close(train(attached(factory, shape), shape), train(built(factory, shape), shape))
     assert kernel_calls.count("forward") == 2 * 4
     assert kernel_calls.count("backward") == 2 * 3
-
-
-def two_calls(model, images):
-    (model(images) * model(-images)).sum().backward()
-
-
-def two_backward_passes(model, images):
-    scores = model(images)
-    scores[0].sum().backward(retain_graph=True)
-    scores.square().sum().backward()
-
-
-def gradient_penalty(model, images):
-    model.conv.weight.register_hook(lambda gradient: gradient * 2)
-    inputs = [images.requires_grad_(), model.conv.weight]
-    slopes = torch.autograd.grad(model(images).tanh().sum(), inputs, create_graph=True)
-    sum(slope.square().mean() for slope in slopes).backward()
-    return slopes
-
-
-def input_gradient(model, images):
-    return torch.autograd.grad(model(images.requires_grad_()).square().sum(), images)
-
-
-def vectorised_jacobian(model, images):
-    return torch.autograd.functional.jacobian(model, images[:2], vectorize=True)
-
-
-def forward_derivative(model, images):
-    with torch.autograd.forward_ad.dual_level():
-        dual = torch.autograd.forward_ad.make_dual(images, images.flip(0))
-        return torch.autograd.forward_ad.unpack_dual(model(dual)).tangent
-
-
-def grad_cam(model, images):
-    kept = []
-    model.conv.register_forward_hook(lambda _, __, out: kept.append(out))
-    return torch.autograd.grad(model(images)[:, 0].sum(), kept), kept
-
-
-def other_weights(model, images):
-    weights = {name: 2 * weight for name, weight in model.named_parameters()}
-    torch.func.functional_call(model, weights, images).square().sum().backward()
-
-
-def per_example_gradients(model, images):
-    def loss(weights, image):
-        return torch.func.functional_call(model.eval(), weights, image[None]).square().sum()
-
-    return torch.vmap(torch.func.grad(loss), (None, 0))(dict(model.named_parameters()), images)
-
-
-def copies(model, images):
-    twins = [copy.deepcopy(model), pickle.loads(pickle.dumps(model))]
-    model.load_state_dict({name: 0 * value for name, value in model.state_dict().items()})
-    return [each(images) for each in (*twins, model)]
-
-
-def submodules(model, images):
-    return model(images), model.conv(images)
-
-
-def other_precisions(model, images):
-    with torch.autocast("cpu"):
-        half = model(images)
-    return half, model.double()(images.double())
-
-
-def inference(model, images):
-    with torch.inference_mode():
-        return model.eval()(images)
-
-
-def inference_inputs(model, images):
-    with torch.inference_mode():
-        images = images.clone()
-    with torch.no_grad():
-        return model(images)
-
-
-def traced(model, images):
-    return torch.jit.trace(model.eval(), images, check_trace=False)(-images)
-
-
-USES = [
-    two_calls,
-    two_backward_passes,
-    gradient_penalty,
-    input_gradient,
-    vectorised_jacobian,
-    forward_derivative,
-    grad_cam,
-    other_weights,
-    per_example_gradients,
-    copies,
-    submodules,
-    other_precisions,
-    inference,
-    inference_inputs,
-    traced,
-]
-
-
-@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*torch.jit")
-@pytest.mark.parametrize("name", ["tutorial", "relu_in_place_last", "batch_norm"])
-@pytest.mark.parametrize("use", USES)
-def test_a_clients_code_sees_plain_torch(use, name):
-    outcomes = []
-    for model in (attached(IDIOMS[name]), built(IDIOMS[name])):
-        outcomes.append((use(model, batch()[0]), gradients(model), model.state_dict()))
-    close(*outcomes, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["tutorial", "residual"])

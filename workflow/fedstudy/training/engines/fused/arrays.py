@@ -7,7 +7,7 @@ from torch import Tensor
 
 def flat(tensor: Tensor) -> np.ndarray:
     """A view if the tensor is contiguous, and otherwise a copy."""
-    return tensor.numpy(force=True).ravel()
+    return (tensor.detach() if tensor.requires_grad else tensor).numpy().ravel()
 
 
 def aligned(length: int) -> np.ndarray:

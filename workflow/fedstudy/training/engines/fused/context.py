@@ -64,7 +64,14 @@ def suits_backward(gradient: Tensor) -> bool:
         and type(gradient) is Tensor
         and _C._has_storage(gradient)
         and not gradient._is_zerotensor()
+        and not gradient.is_neg()
+        and gradient.layout is torch.strided
     )
+
+
+def direct_apply(function: Any) -> Callable[..., Tensor]:
+    """`function.apply` without its slow checks for torch.func, which `is_ordinary` rules out."""
+    return super(torch.autograd.Function, function).apply  # type: ignore[attr-defined]
 
 
 def push_dispatch_mode(mode: Any) -> None:

@@ -25,7 +25,7 @@ class SparseBlock:
         count = images.shape[0]
         pooled = torch.empty(count, layer.outputs, *layer.pooled, dtype=torch.float32)
         if torch.is_grad_enabled():
-            self.winners = aligned(pooled.numel()).view(np.int32)
+            self.winners = np.empty(pooled.numel(), np.int32)
         offsets = np.zeros(layer.outputs, np.float32) if bias is None else flat(bias)
         scratch = aligned(forward_scratch(layer))
         kernel = forward_kernel(layer)
@@ -43,8 +43,8 @@ class SparseBlock:
             return None
         if weight.shape != (layer.outputs, layer.inputs, layer.size, layer.size):
             return None
-        dx = torch.empty(images.shape if needed[0] else 0, dtype=torch.float32)
-        dweight = torch.empty(weight.shape, dtype=torch.float32)
+        dx = np.empty(images.shape if needed[0] else 0, np.float32)
+        dweight = np.empty(weight.shape, np.float32)
         dbias = np.zeros(layer.outputs, np.float32)
         finite = backward_kernel(layer, needed[0])(
             count,
@@ -52,9 +52,9 @@ class SparseBlock:
             flat(weight),
             self.winners,
             flat(gradient),
-            flat(dx),
-            flat(dweight),
+            dx.ravel(),
+            dweight.ravel(),
             dbias,
             aligned(backward_scratch(layer)),
         )
-        return (dx, dweight, torch.from_numpy(dbias)) if finite else None
+        return tuple(map(torch.from_numpy, (dx, dweight, dbias))) if finite else None

@@ -74,7 +74,7 @@ class Step:
         """The placeholder for the result of this step on `images`."""
         if self.with_gradient:
             shortcut = self.block_inputs if self.kernel else self.call.parameters
-            placeholder = _Node.apply(self, images, *shortcut)
+            placeholder = _apply_node(self, images, *shortcut)
         else:
             placeholder = images if self.call.in_place else _without_values(self.shape)
         if self.call.in_place and self.previous:
@@ -181,6 +181,9 @@ class _Node(torch.autograd.Function):
         if not context.keeps_graph():
             node.step.release()
         return None, *gradients
+
+
+_apply_node = context.direct_apply(_Node)
 
 
 def _without_values(shape: tuple[int, ...]) -> Tensor:
