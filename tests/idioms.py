@@ -524,6 +524,21 @@ def frozen_bias(model):
 
 
 @sequential
+def replaced_forward(model):
+    model[1].forward = torch.tanh
+
+
+@sequential
+def hook_on_the_whole_model(model):
+    model.register_forward_hook(lambda _, __, scores: scores * 2)
+
+
+@sequential
+def nested(model):
+    model[0] = nn.Sequential(model[0])
+
+
+@sequential
 def reflected_padding(model):
     model[0].padding_mode = "reflect"
 

@@ -30,8 +30,8 @@ close = partial(assert_close, rtol=1e-3, atol=2e-5, check_stride=True)
 # These must be fast as well as right.
 FUSED = """tutorial pool_first relu_in_place_first relu_in_place_last named_values second_layer
 functional_without_bias python_randomness batch_norm batch_norm_frozen batch_norm_bare unchanged
-masked_gradients weight_norm spectral_norm pruned frozen_weight frozen_bias reflected_padding
-lazy_convolution subclassed_convolution""".split()  # noqa: SIM905
+masked_gradients weight_norm spectral_norm pruned frozen_weight frozen_bias
+nested lazy_convolution subclassed_convolution""".split()  # noqa: SIM905
 
 
 def built(factory, shape=SHAPE):
@@ -123,7 +123,7 @@ def test_the_papers_models_use_the_kernels(factory, shape, kernel_calls):
     assert kernel_calls.count("backward") == 2 * 3
 
 
-@pytest.mark.parametrize("name", ["tutorial", "residual"])
+@pytest.mark.parametrize("name", ["tutorial", "residual", "unchanged"])
 def test_mistakes_are_errors_as_in_torch(name):
     model = attached(IDIOMS[name])
     images, _ = batch()
@@ -148,7 +148,9 @@ def test_an_interrupted_call_leaves_torch_as_it_was():
     close(model.kept, model.conv(images))
 
 
-@pytest.mark.parametrize("name", ["tutorial", "used_after_pooling", "batch_norm_used_again"])
+@pytest.mark.parametrize(
+    "name", ["tutorial", "unchanged", "used_after_pooling", "batch_norm_used_again"]
+)
 @pytest.mark.parametrize("with_backward", [False, True])
 def test_memory_is_freed_without_the_garbage_collector(name, with_backward):
     model = attached(IDIOMS[name])

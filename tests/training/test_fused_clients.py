@@ -11,6 +11,15 @@ from torch.testing import assert_close
 from fedstudy.training.engines.fused.engine import attach
 
 
+def convolution(model):
+    return next(model.children())
+
+
+def global_hook(model, images):
+    with torch.nn.modules.module.register_module_forward_hook(lambda _, __, out: out + 1):
+        return model(images)
+
+
 def two_calls(model, images):
     (model(images) * model(-images)).sum().backward()
 
@@ -22,8 +31,8 @@ def two_backward_passes(model, images):
 
 
 def gradient_penalty(model, images):
-    model.conv.weight.register_hook(lambda gradient: gradient * 2)
-    inputs = [images.requires_grad_(), model.conv.weight]
+    convolution(model).weight.register_hook(lambda gradient: gradient * 2)
+    inputs = [images.requires_grad_(), convolution(model).weight]
     slopes = torch.autograd.grad(model(images).tanh().sum(), inputs, create_graph=True)
     sum(slope.square().mean() for slope in slopes).backward()
     return slopes
@@ -45,7 +54,7 @@ def forward_derivative(model, images):
 
 def grad_cam(model, images):
     kept = []
-    model.conv.register_forward_hook(lambda _, __, out: kept.append(out))
+    convolution(model).register_forward_hook(lambda _, __, out: kept.append(out))
     return torch.autograd.grad(model(images)[:, 0].sum(), kept), kept
 
 
@@ -68,7 +77,7 @@ def copies(model, images):
 
 
 def submodules(model, images):
-    return model(images), model.conv(images)
+    return model(images), convolution(model)(images)
 
 
 def other_precisions(model, images):
@@ -78,7 +87,8 @@ def other_precisions(model, images):
 
 
 def compiled_layer(model, images):
-    model.head = torch.compile(model.head, backend="eager")
+    *_, head = model.children()
+    head.compile(backend="eager")
     model(images).square().sum().backward()
 
 
@@ -99,6 +109,7 @@ def traced(model, images):
 
 
 USES = [
+    global_hook,
     two_calls,
     two_backward_passes,
     gradient_penalty,
@@ -119,7 +130,7 @@ USES = [
 
 
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*torch.jit")
-@pytest.mark.parametrize("name", ["tutorial", "relu_in_place_last", "batch_norm"])
+@pytest.mark.parametrize("name", ["tutorial", "relu_in_place_last", "batch_norm", "unchanged"])
 @pytest.mark.parametrize("use", USES)
 def test_a_clients_code_sees_plain_torch(use, name):
     outcomes = []

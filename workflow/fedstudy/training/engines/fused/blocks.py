@@ -17,8 +17,7 @@ HAS_VECTORS = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 WIDEST_ROW = 160  # kernel width x input channels; torch's convolution is faster on wider layers
 
 
-def run_kernel(calls: tuple[Call, ...], inputs: tuple[Any, ...]) -> tuple[Tensor, Kernel] | None:
-    """The block's output and its way back, or None to leave the block to torch."""
+def run(calls: tuple[Call, ...], inputs: tuple[Any, ...]) -> tuple[Tensor, Kernel] | None:
     if not HAS_VECTORS:
         return None
     padding = calls[0].options["padding"]

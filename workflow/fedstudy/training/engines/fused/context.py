@@ -9,10 +9,11 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import _C, Tensor
+from torch import _C, Tensor, nn
 from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
 from torch.autograd import forward_ad
 
+has_global_hooks = nn.modules.module._has_any_global_hook
 keeps_graph = _C._autograd._get_current_graph_task_keep_graph
 
 
@@ -69,9 +70,21 @@ def suits_backward(gradient: Tensor) -> bool:
     )
 
 
+def runs_only_forward(layer: nn.Module) -> bool:
+    """Whether calling the layer does nothing but run its class's `forward`, global hooks aside."""
+    return not (
+        layer._forward_hooks
+        or layer._forward_pre_hooks
+        or layer._backward_hooks
+        or layer._backward_pre_hooks
+        or "forward" in layer.__dict__
+        or "_conv_forward" in layer.__dict__
+    )
+
+
 def direct_apply(function: Any) -> Callable[..., Tensor]:
     """`function.apply` without its slow checks for torch.func, which `is_ordinary` rules out."""
-    return super(torch.autograd.Function, function).apply  # type: ignore[attr-defined]
+    return super(torch.autograd.Function, function).apply
 
 
 def push_dispatch_mode(mode: Any) -> None:

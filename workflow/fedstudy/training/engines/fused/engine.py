@@ -3,7 +3,6 @@
 import random
 import weakref
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
-from fedstudy.training.engines.fused import context
+from fedstudy.training.engines.fused import context, sequence
 from fedstudy.training.engines.fused.watcher import Watcher
 
 # Rounding can change which of two nearly equal values wins a pooling window, and so move a
@@ -24,7 +23,7 @@ def attach(model: nn.Module) -> None:
     """From now on `model(x)` uses the kernels where they apply. A copy of it uses plain torch."""
     if not _is_compiled(model):
         # The place where Module.compile() puts a faster call. Copies and pickles leave it out.
-        model._compiled_call_impl = _WatchedCall(model)
+        model._compiled_call_impl = _FusedCall(model)
 
 
 def suits(build: Callable[[], nn.Module], inputs: Tensor, targets: Tensor) -> bool:
@@ -40,30 +39,39 @@ def suits(build: Callable[[], nn.Module], inputs: Tensor, targets: Tensor) -> bo
         model = build()
         if not _may_gain(model):
             return False
-        watcher = Watcher()
-        values, gradients = _trial(model, inputs, watcher)
-        if not watcher.kernels_run:
+        fused_calls: list[bool] = []
+        model._compiled_call_impl = _FusedCall(model, lambda: fused_calls.append(True))
+        values, gradients = _trial(model, inputs)
+        if not fused_calls:
             return False
-        plain_values, plain_gradients = _trial(build(), inputs, nullcontext())
+        plain_values, plain_gradients = _trial(build(), inputs)
         same_values = _agree(values, plain_values, VALUE_TOLERANCE)
         return same_values and _agree(gradients, plain_gradients, GRADIENT_TOLERANCE)
     except Exception:  # a fault in the model itself will show again under plain torch
         return False
 
 
-class _WatchedCall:
-    """Calls a model under a Watcher. It holds the model weakly, so that the two form no cycle."""
+class _FusedCall:
+    """Calls a model with the kernels. It holds the model weakly, so that they form no cycle."""
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, on_kernels: Callable[[], None] | None = None) -> None:
         self._model = weakref.ref(model)
+        self._on_kernels = on_kernels
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         model = self._model()
         assert model is not None
         if torch.compiler.is_compiling() or not context.is_ordinary():
             return model._call_impl(*args, **kwargs)
-        with Watcher():
-            return model._call_impl(*args, **kwargs)
+        if len(args) == 1 and not kwargs and sequence.is_readable(model):
+            output, kernels_run = sequence.run(model, args[0])
+        else:
+            with Watcher() as watcher:
+                output = model._call_impl(*args, **kwargs)
+            kernels_run = watcher.kernels_run
+        if kernels_run and self._on_kernels:
+            self._on_kernels()
+        return output
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A model that copies its own attributes gets None here, and not a call to the original."""
@@ -87,9 +95,7 @@ def _may_gain(model: nn.Module) -> bool:
     return any(not nn.parameter.is_lazy(tensor) and tensor.dim() == 4 for tensor in tensors)
 
 
-def _trial(
-    model: nn.Module, inputs: Tensor, watcher: AbstractContextManager[Any]
-) -> tuple[list[Any], list[Any]]:
+def _trial(model: nn.Module, inputs: Tensor) -> tuple[list[Any], list[Any]]:
     """The outputs and buffers, and the gradients, of one pass in training and one in evaluation."""
     random.seed(0)
     np.random.seed(0)  # noqa: NPY002 (the generator that a model's own code may use)
@@ -97,15 +103,13 @@ def _trial(
     with torch.enable_grad():
         batch = inputs.clone()
         model.train()
-        with watcher:
-            outputs = _tensors_in(model(batch))
+        outputs = _tensors_in(model(batch))
         losses = [(out * torch.randn(out.shape)).sum() for out in outputs if out.requires_grad]
         torch.stack(losses).sum().backward()
     with torch.no_grad():
         batch = inputs.clone()
         model.eval()
-        with watcher:
-            outputs += _tensors_in(model(batch))
+        outputs += _tensors_in(model(batch))
     return [*outputs, *model.buffers()], [parameter.grad for parameter in model.parameters()]
 
 

@@ -11,7 +11,7 @@ import math
 import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, Protocol
 
 import torch
@@ -30,6 +30,19 @@ class Kernel(Protocol):
         self, gradient: Tensor, inputs: tuple[Any, ...], needed: tuple[bool, ...]
     ) -> Gradients | None:
         """A gradient for each of the block's inputs, or None to leave the work to torch."""
+
+
+def run_kernel(calls: tuple[Call, ...], inputs: tuple[Any, ...]) -> tuple[Tensor, Kernel] | None:
+    """The block's output and its way back, or None to leave the block to torch."""
+    return _blocks().run(calls, inputs)
+
+
+@cache
+def _blocks() -> Any:
+    """Imported late, because Numba is slow to load and many models never need it."""
+    from fedstudy.training.engines.fused import blocks
+
+    return blocks
 
 
 class Step:
@@ -73,8 +86,8 @@ class Step:
     def start(self, images: Tensor) -> Tensor:
         """The placeholder for the result of this step on `images`."""
         if self.with_gradient:
-            shortcut = self.block_inputs if self.kernel else self.call.parameters
-            placeholder = _apply_node(self, images, *shortcut)
+            shortcut = self.block_inputs if self.kernel and self.previous else ()
+            placeholder = _apply_node(self, images, *self.call.parameters, *shortcut)
         else:
             placeholder = images if self.call.in_place else _without_values(self.shape)
         if self.call.in_place and self.previous:
@@ -82,6 +95,14 @@ class Step:
         if not self.kernel:
             self._placeholder = weakref.ref(placeholder)
         return placeholder
+
+    def finish(self, images: Tensor, values: Tensor, kernel: Kernel) -> Tensor:
+        """The result of a block's last step, whose `values` a kernel has computed."""
+        self.kernel = kernel
+        self.shape = values.shape
+        output = self.start(images)
+        output.data = values
+        return output
 
     def replay(self) -> None:
         """Have torch compute the block up to here, as it would have when the calls were made."""
@@ -118,10 +139,11 @@ class Step:
         if not self.block_inputs:
             raise RuntimeError("Trying to backward through the graph a second time")
         if self.kernel and self._result is None and context.suits_backward(gradient):
-            shortcut = self.kernel.backward(gradient, saved, needed[1:])
+            skipped = len(needed) - len(saved)  # the block's inputs come last
+            shortcut = self.kernel.backward(gradient, saved, needed[skipped:])
             if shortcut is not None:
-                pairs = zip(shortcut, needed[1:], strict=True)
-                return None, *(tensor if need else None for tensor, need in pairs)
+                pairs = zip((*[None] * skipped, *shortcut), needed, strict=True)
+                return tuple(tensor if need else None for tensor, need in pairs)
         differentiable = torch.is_grad_enabled()
         if differentiable:
             with _as_recorded(with_gradient=True):
@@ -161,11 +183,11 @@ class _Node(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(node: Any, step: Step, images: Tensor, *others: Tensor | None) -> Tensor:
+    def forward(node: Any, step: Step, images: Tensor, *_: Tensor | None) -> Tensor:
         node.step = step
         node.set_materialize_grads(False)
         if step.kernel:
-            node.save_for_backward(*others)
+            node.save_for_backward(*step.block_inputs)
         if step.call.in_place:
             node.mark_dirty(images)
             return images

@@ -1,6 +1,5 @@
 """Watch a model's torch calls, and put off those that may turn out to be a block."""
 
-from functools import cache
 from typing import Any
 
 import torch
@@ -10,7 +9,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from fedstudy.training.engines.fused import calls, context
-from fedstudy.training.engines.fused.steps import Step
+from fedstudy.training.engines.fused.steps import Step, run_kernel
 
 # A placeholder answers these rightly without its values.
 _QUESTIONS = {Tensor.dim, Tensor.size, Tensor.numel, Tensor.__len__} | {
@@ -108,12 +107,10 @@ class Watcher(TorchFunctionMode):
         if not step.ends_block():
             self._unfinished = step
             return step.start(images)
-        outcome = _blocks().run_kernel(step.calls, step.block_inputs)
+        outcome = run_kernel(step.calls, step.block_inputs)
         if outcome is None:
             return None
-        values, step.kernel = outcome
-        output = step.start(images)
-        output.data = values
+        output = step.finish(images, *outcome)
         self._unfinished = None
         self._finished.append(step)
         self.kernels_run += 1
@@ -127,14 +124,6 @@ class Watcher(TorchFunctionMode):
         given = {id(value) for value in (*args, *kwargs.values())}
         same_mode = all(step.with_gradient == torch.is_grad_enabled() for step in self._finished)
         return same_mode and waiting.isdisjoint(given) and context.is_ordinary()
-
-
-@cache
-def _blocks() -> Any:
-    """Imported late, because Numba is slow to load and many models never need it."""
-    from fedstudy.training.engines.fused import blocks
-
-    return blocks
 
 
 def _counts_batches(function: Any, args: Any) -> bool:
