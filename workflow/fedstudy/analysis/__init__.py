@@ -1,1 +1,1 @@
-"""From run records to summaries, statistics and claims."""
+"""From run records to summaries and statistics."""

@@ -1,115 +1,117 @@
-"""From rounds to one row per run, and from runs to one row per cell of the grid."""
+"""From a row per run to summary.csv, with a row per cell, and to pooled.csv."""
 
 import math
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fedstudy.analysis.comparisons import BASELINE, Comparison, Outcomes, compare
+from fedstudy.analysis.measures import final_rounds
 from fedstudy.analysis.privacy import epsilon
 from fedstudy.analysis.results import CELL, RUN, SETTING, Results
-from fedstudy.analysis.statistics import LEVEL, Estimate, holm
-from fedstudy.study.schema import Study
+from fedstudy.analysis.statistics import Estimate, accuracy_interval
+from fedstudy.core.metrics import FRACTION, METRICS, STATISTICS, Metric
 
-LAST_ROUNDS = 5
-TARGET_SHARE = 0.95  # of the baseline's mean final accuracy, unless the dataset sets a target
-PER_ROUND = ["agg_time", "train_time", "comm_time", "bytes_down", "bytes_up"]
-METRICS = [
-    "accuracy", "loss", *PER_ROUND, "last_accuracy", "balanced_accuracy", "worst_client_accuracy",
-    "rounds_to_target", "bytes_to_target", "modelled_time",
-]  # fmt: skip
+WHOLE_NUMBERS = {"seeds_won": "Int64", "seeds_needed": "Int64"}
 
 
-def per_run(results: Results) -> pd.DataFrame:
-    rounds, study = results.rounds, results.study
-    played = rounds[rounds["round"] > 0].assign(
-        modelled_time=lambda rows: _modelled_time(rows, study)
-    )
-    by_run = played.groupby(RUN, sort=False)
-    runs = by_run.tail(1).set_index(RUN)[["accuracy", "loss", "diverged"]]
-    runs = runs.join(by_run[[*PER_ROUND, "modelled_time"]].mean())
-    runs["median_agg_time"] = by_run["agg_time"].median()
-    last = (
-        played.assign(fall=-by_run["accuracy"].diff()).groupby(RUN).tail(LAST_ROUNDS).groupby(RUN)
-    )
-    runs["last_accuracy"], runs["largest_fall"] = last["accuracy"].mean(), last["fall"].max()
-    runs = runs.reset_index().merge(results.runs, on=RUN)
-    runs["target"] = _targets(runs, rounds, study)
-    spent = rounds.assign(spent=(rounds["bytes_down"] + rounds["bytes_up"]).fillna(0))
-    spent["spent"] = spent.groupby(RUN)["spent"].cumsum()
-    spent = spent.merge(runs[[*RUN, "target"]], on=RUN)
-    reached = (
-        spent[(spent["accuracy"] >= spent["target"]) & ~spent["diverged"]]
-        .groupby(RUN)[["round", "spent"]]
-        .first()
-    )
-    return runs.join(reached.set_axis(["rounds_to_target", "bytes_to_target"], axis=1), on=RUN)
-
-
-def _modelled_time(rounds: pd.DataFrame, study: Study) -> Any:
-    """Each client has a link of its own, and waits out the latency once each way."""
-    if not study.network:
-        return np.nan
-    bits = 8 * (rounds["bytes_down"] + rounds["bytes_up"]) / rounds["clients"]
-    return bits / (study.network.mbps * 1e6) + 2 * study.network.latency_ms / 1000
-
-
-def _targets(runs: pd.DataFrame, rounds: pd.DataFrame, study: Study) -> pd.Series:
-    """A baseline that diverged or learnt nothing sets no target. Nor do attacks move it."""
-    initial = rounds[rounds["round"] == 0].set_index(RUN)["accuracy"].rename("initial")
-    cells = runs.join(initial, on=RUN).groupby(CELL)
-    relative = TARGET_SHARE * cells["accuracy"].transform("mean")
-    is_sound = (relative > cells["initial"].transform("max")) & ~cells["diverged"].transform("any")
-    rivals = [runs[name] for name in SETTING if name != "attack"]
-    baseline = relative.where(is_sound).groupby(rivals).transform("first", skipna=False)
-    given = runs["dataset"].map(
-        {label: own.target_accuracy for label, own in study.datasets.items()}
-    )
-    return given.astype(float).fillna(baseline)
-
-
-def summarise(runs: pd.DataFrame, study: Study) -> pd.DataFrame:
-    settings = [_compare(group, study) for _, group in runs.groupby(SETTING, sort=False)]
-    summary = pd.concat(settings, ignore_index=True)
+def summarise(runs: pd.DataFrame, results: Results) -> pd.DataFrame:
+    """`runs` is what `per_run` gives."""
+    values = _metric_values(runs, results)
+    metrics = METRICS | results.reported_metrics
+    rows = []
+    for _, setting in runs.groupby(SETTING, sort=False):
+        comparisons = _against_baseline(setting)
+        for strategy, cell in setting.groupby("strategy", sort=False):
+            row = {name: cell[name].iloc[0] for name in CELL} | _counts(cell)
+            for name, column in values.items():
+                row |= _over_seeds(name, metrics[name], column[cell.index])
+            rows.append(row | _about(cell, results) | comparisons[strategy])
+    summary = pd.DataFrame(rows).astype(WHOLE_NUMBERS)
+    ranked = summary["accuracy_mean"].round(12).mask(summary["personalised"])
+    summary["rank"] = ranked.groupby([summary[name] for name in SETTING]).rank(ascending=False)
     summary["mean_rank"] = summary.groupby(["experiment", "strategy"])["rank"].transform("mean")
     return summary
 
 
-def _compare(runs: pd.DataFrame, study: Study) -> pd.DataFrame:
-    """One setting's strategies, each paired by seed with the first."""
-    accuracy = runs.pivot(index="seed", columns="strategy", values="accuracy")
-    baseline, rows = runs["strategy"].iloc[0], []
-    for strategy, own in runs.groupby("strategy", sort=False):
-        gain = Estimate.of([] if strategy == baseline else accuracy[strategy] - accuracy[baseline])
-        low, high = gain.interval()
-        paired = {"difference": gain.mean, "difference_ci_low": low, "difference_ci_high": high}
-        rows.append(_cell(own, study) | {"baseline": baseline, **paired, "p_value": gain.p_value()})
-    cells = pd.DataFrame(rows)
-    cells["p_holm"] = holm(cells["p_value"])
-    direction = np.where(cells["difference"] > 0, "better", "worse")
-    cells["verdict"] = np.where(cells["p_holm"] < LEVEL, direction, "unresolved")
-    cells.loc[0, "verdict"] = "baseline"
-    cells["rank"] = cells["accuracy_mean"].round(12).rank(ascending=False)
-    return cells
+def pool(runs: pd.DataFrame) -> pd.DataFrame:
+    """Each strategy against the baseline, over all settings of an experiment."""
+    rows = []
+    for experiment, own in runs.groupby("experiment", sort=False):
+        comparisons = _against_baseline(own)
+        for strategy, its_runs in own.groupby("strategy", sort=False):
+            labels = {"experiment": experiment, "strategy": strategy}
+            means = {
+                f"{name}_mean": its_runs[name].mean(skipna=False)
+                for name in ("accuracy", "last_accuracy", "client_accuracy", "clients")
+            }
+            rows.append(labels | _counts(its_runs) | means | comparisons[strategy])
+    return pd.DataFrame(rows).astype(WHOLE_NUMBERS)
 
 
-def _cell(runs: pd.DataFrame, study: Study) -> dict[str, Any]:
-    first = runs.iloc[0]
-    row = {name: first[name] for name in CELL} | {
-        "seeds": len(runs),
+def _metric_values(runs: pd.DataFrame, results: Results) -> dict[str, np.ndarray]:
+    """Each metric's value for each run, in the order of `runs`."""
+    final = final_rounds(results).set_index(RUN).loc[pd.MultiIndex.from_frame(runs[RUN])]
+    values = {}
+    for name in METRICS:
+        source = runs if name in runs else final
+        if name in source and (name != "modelled_time" or results.study.network):
+            values[name] = source[name].to_numpy(float)
+    return values | {name: final[name].to_numpy(float) for name in results.reported_metrics}
+
+
+def _over_seeds(name: str, metric: Metric, values: np.ndarray) -> dict[str, float]:
+    estimate = Estimate.of(values)
+    if metric.unit == FRACTION and ((values >= 0) & (values <= 1)).all():
+        low, high = accuracy_interval(values)
+    else:
+        low, high = estimate.interval()
+        if name in METRICS and (values >= 0).all():  # times, sizes and counts
+            low = float(np.maximum(low, 0))
+    statistics = zip(STATISTICS, (estimate.mean, estimate.std, low, high), strict=True)
+    return {f"{name}_{statistic}": value for statistic, value in statistics}
+
+
+def _counts(runs: pd.DataFrame) -> dict[str, Any]:
+    return {
+        "seeds": runs["seed"].nunique(),
         "diverged": int(runs["diverged"].sum()),
+        "collapsed": int(runs["collapsed"].sum()),
+        "personalised": bool(runs["personalised"].any()),
     }
-    for metric in METRICS:
-        if metric != "modelled_time" or study.network:
-            estimate = Estimate.of(runs[metric])
-            values = (estimate.mean, estimate.std, *estimate.interval())
-            names = (f"{metric}_{part}" for part in ("mean", "std", "ci_low", "ci_high"))
-            row |= dict(zip(names, values, strict=True))
-    noise, rounds = first["noise_multiplier"], study.experiments[first["experiment"]].rounds
-    return row | {
+
+
+def _about(cell: pd.DataFrame, results: Results) -> dict[str, Any]:
+    first = cell.iloc[0]
+    noise = first["noise_multiplier"]
+    rounds = results.study.experiments[first["experiment"]].rounds
+    return {
         "target": first["target"],
-        "reached_target": int(runs["rounds_to_target"].count()),
-        "epsilon": math.nan if math.isnan(noise) else epsilon(noise, rounds, study.delta),
+        "reached_target": int(cell["rounds_to_target"].count()),
+        "epsilon": math.nan if math.isnan(noise) else epsilon(noise, rounds, results.study.delta),
         "tuned": first["tuned"],
         "settings": first["settings"],
     }
+
+
+def _against_baseline(runs: pd.DataFrame) -> dict[str, dict[str, Any]]:
+    """The comparison's columns, by strategy. The baseline is the first with a global model.
+
+    One seed's settings share their random streams, so they are not replicates. They are averaged
+    into one accuracy per seed.
+    """
+    outcomes = {}
+    for strategy, own in runs.groupby("strategy", sort=False):
+        if not own["personalised"].any():
+            by_seed = own.groupby("seed")
+            accuracy = by_seed["accuracy"].mean(skipna=False).to_numpy()
+            outcomes[strategy] = Outcomes(accuracy, by_seed["broken"].any().to_numpy())
+    comparisons = dict.fromkeys(runs["strategy"], Comparison())
+    baseline = next(iter(outcomes), "")
+    if baseline:
+        found = compare(outcomes.pop(baseline), list(outcomes.values()))
+        comparisons |= dict(zip(outcomes, found, strict=True))
+        comparisons[baseline] = Comparison(verdict=BASELINE)
+    return {label: {"baseline": baseline, **asdict(own)} for label, own in comparisons.items()}

@@ -18,7 +18,7 @@ class Metric:
 # Columns of rounds.csv.
 ROUND_METRICS = {
     "accuracy": Metric("The global model's accuracy on the test set", FRACTION, "higher"),
-    "loss": Metric("The global model's mean cross-entropy on the test set", "nats", "lower"),
+    "loss": Metric("The global model's mean cross-entropy on the test set", "", "lower"),
     "train_loss": Metric("The clients' mean loss on the batches that they trained on", "", "lower"),
     "agg_time": Metric("The strategy's aggregation call", "s", "lower"),
     "train_time": Metric("All clients' training, added together", "s", "lower"),
@@ -62,7 +62,7 @@ _RUN_COLUMNS = """
     commit seconds
 """
 _SUMMARY_COLUMNS = """
-    seeds target reached_target epsilon baseline difference p_value p_holm p_tied verdict
+    seeds target reached_target epsilon baseline difference p_value p_holm verdict
     seeds_won seeds_needed rank mean_rank
 """
 _OTHER_COLUMNS = frozenset(f"{_LABELS} {_RUN_COLUMNS} {_SUMMARY_COLUMNS}".split())

@@ -1,29 +1,93 @@
-"""Which tables and figures a study has, for the files, the PDF and the page alike."""
+"""A study's tables and figures, for the files, the PDF and the page alike."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from fedstudy.analysis.results import Results
-from fedstudy.render.companion_tables import companion_tables
-from fedstudy.render.experiment import experiments
+from fedstudy.render.experiment import ExperimentResults, experiments
+from fedstudy.render.formats.canvas import Picture
 from fedstudy.render.formats.table import Table
-from fedstudy.render.main_tables import main_table
-from fedstudy.render.study_tables import claims_table, outside_tables, setup_table
+from fedstudy.render.topics import (
+    accuracy,
+    attacks,
+    comparisons,
+    heterogeneity,
+    measures,
+    metrics,
+    partitions,
+    privacy,
+    published,
+    setup,
+    tuning,
+)  # fmt: skip
 
-if TYPE_CHECKING:
-    from fedstudy.render.formats.canvas import Picture
+Finding = tuple[str, list[str]]  # a headline, and its details
+
+# What draws each topic. The outline says which of them an experiment gets.
+TABLES: dict[str, Callable[[ExperimentResults], Table]] = {
+    "main": accuracy.main_table,
+    "statistics": comparisons.statistics_table,
+    "pooled": comparisons.pooled_table,
+    "ranks": comparisons.ranks_table,
+    "measures": measures.table,
+    "metrics": metrics.table,
+    "privacy": privacy.table,
+    "attacks": attacks.table,
+    "tuning": tuning.table,
+}
+FIGURES: dict[str, Callable[[ExperimentResults], list[Picture]]] = {
+    "partitions": partitions.figure,
+    "accuracy": accuracy.bars,
+    "curves-accuracy": accuracy.accuracy_curves,
+    "curves-loss": accuracy.loss_curves,
+    "curves-metrics": metrics.curves,
+    "clipping": privacy.clipping_figure,
+    "epsilon": privacy.epsilon_figure,
+    "attacks": attacks.figure,
+    "alpha": heterogeneity.figure,
+    "tuning": tuning.figure,
+}
+
+
+@dataclass(frozen=True)
+class Additions:
+    """What another package adds to the report. It is shown before the rest of its kind."""
+
+    findings: list[Finding] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+    pictures: list[Picture] = field(default_factory=list)
+    outside_tables: list[Table] = field(default_factory=list)  # ours beside others' numbers
 
 
 class Contents:
-    def __init__(self, results: Results) -> None:
-        self.results, self.experiments = results, experiments(results)
-        self.claims = results.optional("claims")
-        self.setup = setup_table(results)
-        self.claims_tables = [] if self.claims is None else [claims_table(results, self.claims)]
-        self.main_tables = [main_table(one, self.experiments[0]) for one in self.experiments]
-        self.outside_tables = [table for one in self.experiments for table in outside_tables(one)]
-        self.companion_tables = [
-            table for one in self.experiments for table in companion_tables(one)
+    """Everything that a report shows. Each part is made when it is first needed."""
+
+    def __init__(self, results: Results, additions: Additions) -> None:
+        self.results = results
+        self.additions = additions
+        self.experiments = experiments(results)
+
+    @cached_property
+    def setup(self) -> Table:
+        return setup.table(self.results.study)
+
+    @cached_property
+    def main_tables(self) -> list[Table]:
+        return [TABLES["main"](one) for one in self.experiments]
+
+    @cached_property
+    def outside_tables(self) -> list[Table]:
+        beside_published = filter(None, map(published.table, self.experiments))
+        return [*beside_published, *self.additions.outside_tables]
+
+    @cached_property
+    def companion_tables(self) -> list[Table]:
+        return [
+            TABLES[topic](one)
+            for one in self.experiments
+            for topic in one.tables()
+            if topic != "main"
         ]
 
     @property
@@ -31,21 +95,15 @@ class Contents:
         return [
             self.setup,
             *self.main_tables,
-            *self.claims_tables,
+            *self.additions.tables,
             *self.outside_tables,
             *self.companion_tables,
         ]
 
     @cached_property
-    def pictures(self) -> list["Picture"]:
-        from fedstudy.render.companion_figures import (
-            companion_pictures,  # seaborn is slow to import
-        )
-        from fedstudy.render.main_figures import main_pictures
-
-        wholes = (
-            whole
-            for one in self.experiments
-            for whole in (*main_pictures(one), *companion_pictures(one))
-        )
-        return [page for whole in wholes for page in whole.pages()]
+    def pictures(self) -> list[Picture]:
+        pictures = list(self.additions.pictures)
+        for one in self.experiments:
+            for topic in one.figures():
+                pictures += FIGURES[topic](one)
+        return pictures

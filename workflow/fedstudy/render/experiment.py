@@ -1,56 +1,38 @@
 """One experiment's share of the results, with what its tables and figures have in common."""
 
 from collections.abc import Callable
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import pandas as pd
+from matplotlib.figure import Figure
 
-from fedstudy.analysis.results import SETTING, Results
-from fedstudy.render.formats.table import Row, Table, cells, counted
-from fedstudy.study.schema import AXIS_OF
-
-DIVERGED = (
-    "† A run diverged: its weights or loss stopped being finite. It counts in the mean with the "
-    "accuracy it then had, and with infinite loss, and its cell is never bold."
-)
+from fedstudy.analysis.results import Results
+from fedstudy.render.formats.canvas import Panels, Picture, Styles
+from fedstudy.render.formats.table import Row, Table, counted, texts
+from fedstudy.render.marks import caveats, mark, with_marks
+from fedstudy.render.outline import Outline
 
 
-def mark(row: Any) -> str:
-    return "†" if row.diverged else ""
+class ExperimentResults(Outline):
+    """An experiment's outline, with the rows of the results that belong to it."""
 
-
-def caveats(results: Results, summary: pd.DataFrame) -> list[str]:
-    """What any table of these cells must admit."""
-    notes = [DIVERGED] if summary["diverged"].any() else []
-    runs = results.runs[results.runs["experiment"].isin(summary["experiment"])]
-    hardware = sorted({name for names in runs["hardware"] for name in names.split(" + ")})
-    if len(hardware) > 1:
-        notes.append(
-            f"These runs come from different hardware ({'; '.join(hardware)}), so their times do "
-            "not compare."
-        )
-    return notes
-
-
-class Experiment:
     def __init__(self, results: Results, label: str) -> None:
-        self.results, self.study, self.label = results, results.study, label
-        self.name = self.study.file_names()[label]
-        self.seeds = self.study.axis(label, "seeds")
-        # The attack is worth a column or a title only where there is one.
-        attacked = any(self.study.attacks[own].kind != "none" for own in self.axis("attack"))
-        self.setting = SETTING[1:] if attacked or len(self.axis("attack")) > 1 else SETTING[1:-1]
-
-    def axis(self, column: str) -> list[str]:
-        return self.study.axis(self.label, AXIS_OF[column])
+        super().__init__(results.study, label)
+        self.results = results
+        self.styles = Styles(results.study)
 
     def own(self, frame: pd.DataFrame) -> pd.DataFrame:
         return frame[frame["experiment"] == self.label]
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        return self.own(self.results.summary)
+        return with_marks(self.own(self.results.summary), self.results)
+
+    @cached_property
+    def pooled(self) -> pd.DataFrame:
+        return with_marks(self.own(self.results.pooled), self.results)
 
     @cached_property
     def rounds(self) -> pd.DataFrame:
@@ -62,9 +44,10 @@ class Experiment:
 
     @property
     def size(self) -> str:
-        own, sampled = self.study.experiments[self.label], self.study.sampled(self.label)
-        share = f" ({sampled} a round)" if sampled < own.clients else ""
-        return f"{counted(own.clients, 'client')}{share}, {counted(own.rounds, 'round')}"
+        section = self.study.experiments[self.label]
+        sampled = self.study.sampled(self.label)
+        share = f" ({sampled} a round)" if sampled < section.clients else ""
+        return f"{counted(section.clients, 'client')}{share}, {counted(section.rounds, 'round')}"
 
     @property
     def title(self) -> str:
@@ -73,6 +56,13 @@ class Experiment:
     @property
     def over_seeds(self) -> str:
         return f"Means of {len(self.seeds)} seeds" if len(self.seeds) > 1 else "One seed"
+
+    def explain_bands(self, *, can_end: bool = False) -> str:
+        """For a caption. A line `can_end` if its metric is not finite once a run has diverged."""
+        text = "Lines are means, and bands span the seeds."
+        if can_end and self.summary["diverged"].any():
+            text += " A line ends early where a run diverged."
+        return text
 
     def table(
         self,
@@ -85,11 +75,11 @@ class Experiment:
     ) -> Table:
         """A table with a row of `values` for each row of `frame`, in a block per setting."""
         blocks = [
-            [cells(*labels, row.strategy + mark(row)) + values(row) for row in group.itertuples()]
+            [texts(*labels, row.strategy + mark(row)) + values(row) for row in group.itertuples()]
             for labels, group in frame.groupby(self.setting, sort=False)
         ]
         return Table(
-            name=f"{self.name}.{topic}",
+            name=self.table_name(topic),
             caption=f"{caption} ({self.title})",
             columns=[*map(str.capitalize, self.setting), "Strategy", *columns],
             blocks=blocks,
@@ -98,6 +88,31 @@ class Experiment:
             notes=[*notes, *caveats(self.results, frame)],
         )
 
+    def pictures(
+        self,
+        topic: str,
+        caption: str,
+        frame: pd.DataFrame,
+        draw: Callable[[Panels], Figure],
+        for_each: str | None = None,
+    ) -> list[Picture]:
+        """The topic's figure, on the pages that the outline gives it.
 
-def experiments(results: Results) -> list[Experiment]:
-    return [Experiment(results, label) for label in results.study.experiments]
+        With `for_each`, a page repeats its panels for each value of that column.
+        """
+        layout = self.figures()[topic]
+        page_of = frame.groupby(layout.by, sort=False).ngroup() // layout.panels_per_page
+        if for_each:
+            layout = replace(layout, by=[for_each, *layout.by])
+
+        def draw_page(page: int) -> Figure:
+            return draw(Panels(frame[page_of == page], layout))
+
+        return [
+            Picture(name, caption + (" Continued." if page else ""), partial(draw_page, page))
+            for page, name in enumerate(layout.page_names)
+        ]
+
+
+def experiments(results: Results) -> list[ExperimentResults]:
+    return [ExperimentResults(results, label) for label in results.study.experiments]

@@ -4,75 +4,83 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from fedstudy.render.companion_tables import WEAK_EPSILON
-from fedstudy.render.contents import Contents
-from fedstudy.render.experiment import Experiment
+from fedstudy.analysis.comparisons import BETTER, TIED, UNRESOLVED, WORSE
+from fedstudy.render.contents import Contents, Finding
+from fedstudy.render.experiment import ExperimentResults
 from fedstudy.render.formats.table import counted, percent, upper_bound
+from fedstudy.render.topics.privacy import WEAK_EPSILON
 
 MOST_SETTINGS = 8
+VERDICTS = (BETTER, WORSE, TIED, UNRESOLVED)
 
 
-def findings(contents: Contents) -> Iterator[tuple[str, list[str]]]:
-    """Headline sentences, each with its details."""
-    summary, study = contents.results.summary, contents.results.study
-    if contents.claims is not None:
-        whole = contents.claims[contents.claims["part"] == ""].itertuples()
-        verdicts = [f"Claim {row.claim} ({row.verdict}): {row.statement}." for row in whole]
-        yield "The paper's claims, under our assumed settings:", verdicts
+def findings(contents: Contents) -> Iterator[Finding]:
+    summary = contents.results.summary
+    yield from contents.additions.findings
     for experiment in contents.experiments:
-        yield _headline(experiment), list(_leaders(experiment))
-    if diverged := summary["diverged"].sum():
-        names = ", ".join(summary.loc[summary["diverged"] > 0, "strategy"].unique())
-        yield (
-            f"{counted(diverged, 'run')} diverged ({names}), counted in the means and marked †.",
-            [],
-        )
-    if len(epsilons := summary["epsilon"].dropna()):
-        weak = (
-            " That is enormous, and promises next to nothing."
-            if epsilons.min() > WEAK_EPSILON
-            else ""
-        )
-        yield f"The lowest ε is {upper_bound(epsilons.min())}, at δ = {study.delta:g}.{weak}", []
+        yield _headline(experiment), [*_pooled(experiment), *_leaders(experiment)]
+    for fate in ("diverged", "collapsed"):
+        if count := summary[fate].sum():
+            names = ", ".join(summary.loc[summary[fate] > 0, "strategy"].unique())
+            yield (
+                f"{counted(count, 'run')} {fate} ({names}), counted in the means and marked †.",
+                [],
+            )
+    if summary["epsilon"].notna().any():
+        lowest = summary["epsilon"].min()
+        text = f"The lowest ε is {upper_bound(lowest)}, at δ = {contents.results.study.delta:g}."
+        if lowest > WEAK_EPSILON:
+            text += " That is enormous, and promises next to nothing."
+        yield text, []
 
 
-def _headline(experiment: Experiment) -> str:
-    verdicts, baseline = (
-        experiment.summary["verdict"].value_counts(),
-        experiment.axis("strategy")[0],
-    )
-    better, worse, unresolved = (
-        verdicts.get(name, 0) for name in ("better", "worse", "unresolved")
-    )
-    if not better + worse + unresolved:
-        return f"Experiment {experiment.title}."
-    return (
-        f"Experiment {experiment.title}. Compared with {baseline} over "
-        f"{counted(len(experiment.seeds), 'seed')}: {better} better, {worse} worse, {unresolved} "
-        "unresolved."
-    )
+def _headline(experiment: ExperimentResults) -> str:
+    text = f"Experiment {experiment.title}."
+    verdicts = experiment.summary["verdict"]
+    if not verdicts.isin(VERDICTS).any():
+        return text
+    counts = ", ".join(f"{(verdicts == verdict).sum()} {verdict}" for verdict in VERDICTS)
+    baseline = experiment.summary["baseline"].iloc[0]
+    seeds = counted(len(experiment.seeds), "seed")
+    return f"{text} Compared with {baseline} in each setting, over {seeds}: {counts}."
 
 
-def _leaders(experiment: Experiment) -> Iterator[str]:
+def _pooled(experiment: ExperimentResults) -> Iterator[str]:
+    compared = experiment.pooled[experiment.pooled["verdict"].isin(VERDICTS)]
+    if "pooled" in experiment.tables() and len(compared):
+        groups = compared.groupby("verdict", sort=False)["strategy"]
+        verdicts = "; ".join(f"{verdict}: {', '.join(labels)}" for verdict, labels in groups)
+        yield f"Pooled over the settings, {verdicts}."
+
+
+def _leaders(experiment: ExperimentResults) -> Iterator[str]:
     settings = list(experiment.summary.groupby(experiment.setting, sort=False))
     for labels, rivals in settings[:MOST_SETTINGS]:
-        yield f"{', '.join(labels)}: {_leader(rivals)}."
+        yield f"{', '.join(labels)}: {_leader(rivals)}{_personalised_leader(rivals)}."
     if len(settings) > MOST_SETTINGS:
         yield f"The tables give the other {counted(len(settings) - MOST_SETTINGS, 'setting')}."
 
 
 def _leader(rivals: pd.DataFrame) -> str:
-    sound = rivals[rivals["diverged"] == 0]
-    if sound.empty:
-        return "every strategy has a diverged run"
-    leaders = sound[sound["rank"] == sound["rank"].min()]
-    best, names = leaders.iloc[0], " and ".join(leaders["strategy"])
-    among = "" if len(sound) == len(rivals) else " of those that never diverged"
-    text = f"the highest mean accuracy{among} is {percent(best['accuracy_mean'])}%, by {names}"
+    competing = rivals[rivals["competes"]]
+    if competing.empty:
+        return "every row is marked, so no global model leads"
+    leaders = competing[competing["rank"] == competing["rank"].min()]
+    best = leaders.iloc[0]
+    among = "" if len(competing) == len(rivals) else " of the rows not marked † or ‡"
+    text = f"the highest mean accuracy{among} is {percent(best['accuracy_mean'])}%"
+    text += f", by {' and '.join(leaders['strategy'])}"
     if best["difference"] > 0:
-        outcome = "resolved" if best["verdict"] == "better" else "unresolved"
-        text += (
-            f"; the lead of {percent(best['difference'])} points over {best['baseline']} is "
-            f"{outcome}"
-        )
+        outcome = {BETTER: "resolved", TIED: "a tie"}.get(best["verdict"], "unresolved")
+        lead = percent(best["difference"])
+        text += f"; the lead of {lead} points over {best['baseline']} is {outcome}"
     return text
+
+
+def _personalised_leader(rivals: pd.DataFrame) -> str:
+    measured = rivals[~rivals["is_broken"]].dropna(subset="client_accuracy_mean")
+    if measured.empty or not rivals["personalised"].any():
+        return ""
+    best = measured.loc[measured["client_accuracy_mean"].idxmax()]
+    accuracy = percent(best["client_accuracy_mean"])
+    return f"; the highest client accuracy is {accuracy}%, by {best['strategy']}"

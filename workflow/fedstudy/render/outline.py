@@ -6,6 +6,7 @@ So nothing here may import pandas or matplotlib.
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from fedstudy.study.distributions import Dirichlet
 from fedstudy.study.schema import AXIS_OF, Study
@@ -83,7 +84,9 @@ class Outline:
         wanted = {
             "main": True,
             "statistics": True,
+            "pooled": len(self.strategies) > 1 and self.count(self.setting) > 1,
             "measures": True,
+            "metrics": True,
             "ranks": True,
             "privacy": bool(self.clipping_strategies),
             "attacks": len(self.axis("attack")) > 1,
@@ -95,9 +98,9 @@ class Outline:
         """The topics that get a figure, in the order shown, each with its layout."""
         layouts = {}
 
-        def add(topic: str, by: list[str], panels: int = 0, **shape: float) -> None:
+        def add(topic: str, by: list[str], panels: int = 0, **shape: Any) -> None:
             name = f"{topic}-{self.name}"
-            layouts[topic] = Layout(name, by, panels or self.count(by), **shape)  # type: ignore[arg-type]
+            layouts[topic] = Layout(name, by, panels or self.count(by), **shape)
 
         setting = self.setting
         across_distributions = [column for column in setting if column != "distribution"]
@@ -110,6 +113,8 @@ class Outline:
         add("accuracy", across_distributions, across=bar_panels, height=2.1)
         add("curves-accuracy", setting, across=across)
         add("curves-loss", setting, across=across)
+        # Results alone say how many metrics there are, so pages are counted by settings.
+        add("curves-metrics", setting, across=across, height=1.5, most_down=1)
         if self.clipping_strategies:
             add("clipping", setting, across=across)
         if self._strategies_with_epsilon() > 1:

@@ -1,212 +1,254 @@
-"""The nine claims of arXiv:2605.11010 as comparisons. docs/claims.md explains the margins."""
+"""The claims in the text of arXiv:2605.11010, one by one. docs/claims.md explains the margins."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from itertools import product
+from typing import NoReturn
 
-import pandas as pd
+from fedstudy.replication import contrasts
+from fedstudy.replication.contrasts import AGGREGATION_TIME, is_best, leads, non_iid_harm, settings
+from fedstudy.replication.evidence import NotTestedError, PaperRuns
+from fedstudy.replication.roles import (
+    CIFAR,
+    DATASETS,
+    DP,
+    FASHION,
+    FEDADAGRAD,
+    FEDADAM,
+    FEDAVG,
+    FEDAVGM,
+    FEDMEDIAN,
+    FEDPROX,
+    IID,
+    MNIST,
+    NON_IID,
+    STRATEGIES,
+    WITH_SGD,
+)  # fmt: skip
+from fedstudy.replication.verdicts import Claim
 
-from fedstudy.analysis.results import RUN
-from fedstudy.replication.roles import DATASETS, STRATEGIES, Roles
-from fedstudy.replication.verdicts import Part, judge_claim
+# Points of accuracy.
+FAR = 10
+SUBSTANTIAL = 5
+CLOSE = 2
 
-FAR, SUBSTANTIALLY, CLOSE = 10.0, 5.0, 2.0  # percentage points of accuracy
-MIDDLE = (2.5, 5.5)  # mean rank among the seven
-MNIST, FASHION, CIFAR = DATASETS
-AVG, AVGM, ADAM, ADAGRAD, MEDIAN, PROX, DP = STRATEGIES
-BOTH = IID, SKEWED = "iid", "dirichlet"
-CELLS = list(product(DATASETS, BOTH))
-SCALES = {"accuracy": 100, "largest_fall": 100, "median_agg_time": 1000, "loss": 1}
-
-
-def _without(*kinds: str) -> list[str]:
-    return [kind for kind in STRATEGIES if kind not in kinds]
-
-
-def _mean(series: Iterable[pd.Series]) -> pd.Series:
-    return pd.concat(series, axis=1).mean(axis=1, skipna=False)
-
-
-@dataclass(frozen=True)
-class Measure:
-    """One metric of one experiment, looked up by kinds. Every value is a series over seeds."""
-
-    runs: pd.DataFrame
-    roles: Roles
-    experiment: str
-    metric: str = "accuracy"
-
-    def __call__(self, strategy: str, dataset: str, distribution: str) -> pd.Series:
-        labels = (self.roles.labels[kind] for kind in (dataset, distribution, "none", strategy))
-        return SCALES[self.metric] * self.runs.loc[(self.experiment, *labels), self.metric]
-
-    def name(self, *kinds: str) -> str:
-        return ", ".join(self.roles.labels[kind] for kind in kinds)
-
-    def leads(
-        self, high: Sequence[str], low: Sequence[str], cells: Sequence[tuple[str, str]]
-    ) -> dict[str, pd.Series]:
-        return {
-            f"{self.name(a)} − {self.name(b, *cell)}": self(a, *cell) - self(b, *cell)
-            for a, b, cell in product(high, low, cells)
-        }
-
-    def gap(self, strategies: Sequence[str], dataset: str) -> pd.Series:
-        """IID less non-IID, averaged over the strategies."""
-        return _mean(self(kind, dataset, IID) - self(kind, dataset, SKEWED) for kind in strategies)
-
-    def gaps(self, strategies: Sequence[str]) -> dict[str, pd.Series]:
-        return {
-            self.name(kind, data): self.gap([kind], data)
-            for kind, data in product(strategies, DATASETS)
-        }
-
-    def widest_gap(self, strategies: Sequence[str], dataset: str) -> dict[str, pd.Series]:
-        return {
-            f"gap on {self.name(dataset)} − gap on {self.name(other)}": self.gap(
-                strategies, dataset
-            )
-            - self.gap(strategies, other)
-            for other in DATASETS
-            if other != dataset
-        }
-
-    def best(self, strategy: str, dataset: str) -> list[Part]:
-        return [
-            Part(
-                f"Best on {self.name(dataset, split)}",
-                self.leads([strategy], _without(strategy), [(dataset, split)]),
-            )
-            for split in BOTH
-        ]
+AT_SCALE = settings([MNIST], at_scale=True)
+IID_AT_SCALE = settings([MNIST], [IID], at_scale=True)
+NON_IID_AT_SCALE = settings([MNIST], [NON_IID], at_scale=True)
+AVERAGING = [FEDAVG, FEDAVGM]
 
 
-def judge_claims(runs: pd.DataFrame, roles: Roles) -> pd.DataFrame:
-    accuracy = Measure(runs.set_index(RUN).sort_index(), roles, roles.main)
-    claims = [_skew, _privacy, _adam, _adagrad, _median, _momentum, _proximal, _times, _scale]
-    rows = [
-        row
-        for number, claim in enumerate(claims, 1)
-        for row in judge_claim(number, *claim(accuracy))
-    ]
-    judged_on = accuracy.name(*DATASETS, *BOTH, *STRATEGIES)
-    counts = dict.fromkeys(["comparisons", "supported", "contradicted"], "Int64")
-    return pd.DataFrame(rows, columns=list(rows[1])).astype(counts).assign(judged_on=judged_on)
+def all_but(*strategies: str) -> list[str]:
+    return [strategy for strategy in STRATEGIES if strategy not in strategies]
 
 
-Claim = tuple[str, list[Part]]
+def _depends_on_the_simulator(_: PaperRuns) -> NoReturn:
+    raise NotTestedError("These times depend on the simulator, and ours is not the paper's.")
 
 
-def _skew(accuracy: Measure) -> Claim:
-    rises = {name: -gap for name, gap in replace(accuracy, metric="loss").gaps(STRATEGIES).items()}
-    return f"Non-IID data hurts everywhere, most on {accuracy.name(CIFAR)}", [
-        Part("Accuracy falls", accuracy.gaps(STRATEGIES)),
-        Part("Loss rises", rises, unit="nats"),
-        Part(
-            f"The fall is largest on {accuracy.name(CIFAR)}", accuracy.widest_gap(STRATEGIES, CIFAR)
+ACCURACY = [
+    Claim(
+        "non-iid-lowers-accuracy",
+        "Non-IID data lowers every strategy's accuracy on every dataset",
+        lambda runs: non_iid_harm(runs, STRATEGIES, DATASETS),
+    ),
+    Claim(
+        "non-iid-hurts-cifar-most",
+        "That fall is largest on the CIFAR data",
+        lambda runs: contrasts.wider_gap(runs, STRATEGIES, CIFAR, [MNIST, FASHION]),
+    ),
+    Claim(
+        "non-iid-hurts-fmnist-more",
+        "That fall is larger on FMNIST than on MNIST",
+        lambda runs: contrasts.wider_gap(runs, STRATEGIES, FASHION, [MNIST]),
+    ),
+    Claim(
+        "cifar-is-hardest",
+        "Every strategy is least accurate on the CIFAR data",
+        contrasts.cifar_is_hardest,
+    ),
+    Claim(
+        "dp-far-behind",
+        "DP is far less accurate than the others everywhere",
+        lambda runs: leads(runs, all_but(DP), [DP], settings()),
+        FAR,
+    ),
+    Claim(
+        "fedavgm-good-on-iid",
+        "FedAvgM is accurate on IID data",
+        lambda runs: leads(runs, [FEDAVGM], [FEDAVG], settings(DATASETS, [IID])),
+        -CLOSE,
+    ),
+    Claim(
+        "fedavgm-drops-on-non-iid",
+        "FedAvgM drops notably on non-IID data",
+        lambda runs: non_iid_harm(runs, [FEDAVGM], DATASETS),
+        CLOSE,
+    ),
+    Claim(
+        "fedavgm-drops-most-on-mnist",
+        "FedAvgM's drop is largest on MNIST",
+        lambda runs: contrasts.wider_gap(runs, [FEDAVGM], MNIST, [FASHION, CIFAR]),
+    ),
+    Claim(
+        "fedadam-best-on-mnist",
+        "FedAdam is the most accurate on MNIST",
+        lambda runs: is_best(runs, FEDADAM, all_but(FEDADAM), settings([MNIST])),
+    ),
+    Claim(
+        "fedadam-deteriorates-on-cifar",
+        "FedAdam deteriorates substantially on the CIFAR data",
+        lambda runs: contrasts.deteriorates_on_cifar(runs, FEDADAM),
+        SUBSTANTIAL,
+    ),
+    Claim(
+        "fedadagrad-good-on-mnist",
+        "FedAdagrad, like FedAdam, is accurate on MNIST",
+        lambda runs: leads(runs, [FEDADAGRAD], [FEDAVG], settings([MNIST])),
+        -CLOSE,
+    ),
+    Claim(
+        "fedadagrad-behind-elsewhere",
+        "FedAdagrad trails the others without DP on FMNIST and the CIFAR data",
+        lambda runs: leads(runs, all_but(FEDADAGRAD, DP), [FEDADAGRAD], settings([FASHION, CIFAR])),
+    ),
+    Claim(
+        "fedmedian-best-on-fmnist",
+        "FedMedian is the most accurate on FMNIST",
+        lambda runs: is_best(runs, FEDMEDIAN, all_but(FEDMEDIAN), settings([FASHION])),
+    ),
+    Claim(
+        "fedprox-stable",
+        "FedProx converges stably everywhere",
+        lambda runs: contrasts.worst_late_change(runs, FEDPROX, settings()),
+        -CLOSE,
+    ),
+    Claim(
+        "fedprox-mid-ranked",
+        "FedProx is in the middle for accuracy",
+        lambda runs: contrasts.is_mid_ranked(runs, FEDPROX),
+        quantifier="most",
+        unit="ranks",
+    ),
+    Claim(
+        "no-strategy-dominates",
+        "No strategy is the most accurate in all settings",
+        contrasts.none_dominates,
+    ),
+]
+LOSS = [
+    Claim(
+        "non-iid-raises-loss",
+        "Non-IID data raises every strategy's loss on every dataset",
+        lambda runs: non_iid_harm(runs, STRATEGIES, DATASETS, "loss"),
+        unit="nats",
+    ),
+]
+CONTROLS = [
+    Claim(
+        "adam-ahead-of-sgd",
+        "Clients are more accurate with Adam than with SGD",
+        lambda runs: leads(
+            runs, [FEDAVG], [WITH_SGD], contrasts.settings_of_control(runs, WITH_SGD)
         ),
-    ]
-
-
-def _privacy(accuracy: Measure) -> Claim:
-    time = replace(accuracy, metric="median_agg_time")
-    return f"{accuracy.name(DP)} is far less accurate, and slowest to aggregate", [
-        Part("Far below every other strategy", accuracy.leads(_without(DP), [DP], CELLS), FAR),
-        Part("Slowest to aggregate", time.leads([DP], _without(DP), CELLS), unit="ms"),
-    ]
-
-
-def _adam(accuracy: Measure) -> Claim:
-    behind = accuracy.leads([AVG], [ADAM], [(CIFAR, split) for split in BOTH])
-    return (
-        f"{accuracy.name(ADAM)} is best on {accuracy.name(MNIST)}, but deteriorates on "
-        f"{accuracy.name(CIFAR)}",
-        [
-            *accuracy.best(ADAM, MNIST),
-            Part(
-                f"Substantially below {accuracy.name(AVG)} on {accuracy.name(CIFAR)}",
-                behind,
-                SUBSTANTIALLY,
-            ),
-        ],
-    )
-
-
-def _adagrad(accuracy: Measure) -> Claim:
-    return f"{accuracy.name(ADAGRAD)} is below the other strategies without DP", [
-        Part(
-            f"On {accuracy.name(data)}",
-            accuracy.leads(_without(ADAGRAD, DP), [ADAGRAD], [(data, split) for split in BOTH]),
-        )
-        for data in (FASHION, CIFAR)
-    ]
-
-
-def _median(accuracy: Measure) -> Claim:
-    return f"{accuracy.name(MEDIAN)} is best on {accuracy.name(FASHION)}", accuracy.best(
-        MEDIAN, FASHION
-    )
-
-
-def _momentum(accuracy: Measure) -> Claim:
-    on_iid = accuracy.leads([AVGM], [AVG], [(data, IID) for data in DATASETS])
-    return f"{accuracy.name(AVGM)} does well on IID data and drops on non-IID data", [
-        Part(f"Close to {accuracy.name(AVG)} or above it on IID data", on_iid, -CLOSE),
-        Part("Lower on non-IID data", accuracy.gaps([AVGM])),
-        Part(f"The drop is largest on {accuracy.name(MNIST)}", accuracy.widest_gap([AVGM], MNIST)),
-    ]
-
-
-def _proximal(accuracy: Measure) -> Claim:
-    fall = replace(accuracy, metric="largest_fall")
-    worst_steps = {f"worst change, {accuracy.name(*cell)}": -fall(PROX, *cell) for cell in CELLS}
-    tables = (pd.DataFrame({kind: accuracy(kind, *cell) for kind in STRATEGIES}) for cell in CELLS)
-    rank = _mean(table.rank(axis=1, ascending=False)[PROX] for table in tables)
-    inside = {
-        f"mean rank − {MIDDLE[0]}": rank - MIDDLE[0],
-        f"{MIDDLE[1]} − mean rank": MIDDLE[1] - rank,
-    }
-    return f"{accuracy.name(PROX)} is stable and mid-ranked", [
-        Part("No large fall in the last rounds", worst_steps, -CLOSE),
-        Part("Mid-ranked", inside, unit="ranks"),
-    ]
-
-
-def _times(accuracy: Measure) -> Claim:
-    time, fast = replace(accuracy, metric="median_agg_time"), [AVG, AVGM]
-    return f"{time.name(AVG)} and {time.name(AVGM)} aggregate fastest", [
-        *(
-            Part(
-                f"Faster than {time.name(a)} and {time.name(b)}",
-                time.leads([a, b], fast, CELLS),
-                unit="ms",
-            )
-            for a, b in ((ADAM, ADAGRAD), (MEDIAN, DP))
+    ),
+    Claim(
+        "sgd-only-slightly-behind",
+        "SGD is at most slightly behind Adam",
+        lambda runs: leads(
+            runs, [WITH_SGD], [FEDAVG], contrasts.settings_of_control(runs, WITH_SGD)
         ),
-        Part(
-            "Training and communication times barely differ (depends on the simulator; not tested)",
-            testable=False,
-        ),
-    ]
-
-
-def _scale(small: Measure) -> Claim:
-    statement = "With more clients and rounds, the adaptive strategies lead"
-    if small.roles.scale is None:
-        return statement, [Part("The study has no such experiment")]
-    large, cells = replace(small, experiment=small.roles.scale), [(MNIST, split) for split in BOTH]
-    before, after = (replace(size, metric="median_agg_time") for size in (small, large))
-    rises = {
-        small.name(kind): _mean(after(kind, *cell) - before(kind, *cell) for cell in cells).dropna()
-        for kind in STRATEGIES
-    }
-    narrowing = (small.gap(STRATEGIES, MNIST) - large.gap(STRATEGIES, MNIST)).dropna()
-    return statement, [
-        Part(f"{small.name(ADAM)} is best", large.leads([ADAM], _without(ADAM), cells)),
-        Part(
-            f"{small.name(ADAGRAD)} beats the rest",
-            large.leads([ADAGRAD], _without(ADAM, ADAGRAD), cells),
-        ),
-        Part("The IID gap narrows", {"small gap − large gap": narrowing}),
-        Part("Aggregation time rises", rises, unit="ms"),
-    ]
+        -SUBSTANTIAL,
+    ),
+    Claim("noise-causes-dp-loss", "Noise causes DP's loss", contrasts.noise_explains_loss),
+]
+SCALE = [
+    Claim(
+        "scale-keeps-ranking",
+        "More clients and rounds leave the ranking alone",
+        contrasts.ranking_survives_scale,
+        0.5,
+        unit="tau",
+    ),
+    Claim(
+        "scale-fedadam-best",
+        "At scale, FedAdam is the most accurate",
+        lambda runs: is_best(runs, FEDADAM, all_but(FEDADAM), AT_SCALE),
+    ),
+    Claim(
+        "scale-fedadagrad-next",
+        "At scale, FedAdagrad beats all but FedAdam",
+        lambda runs: is_best(runs, FEDADAGRAD, all_but(FEDADAM, FEDADAGRAD), AT_SCALE),
+    ),
+    Claim(
+        "scale-narrows-gap",
+        "At scale, the gap between IID and non-IID is smaller",
+        contrasts.gap_narrows_at_scale,
+        quantifier="most",
+    ),
+    Claim(
+        "scale-fedmedian-good-on-non-iid",
+        "At scale, FedMedian stays accurate on non-IID data",
+        lambda runs: leads(runs, [FEDMEDIAN], [FEDAVG], NON_IID_AT_SCALE),
+        -CLOSE,
+    ),
+    Claim(
+        "scale-fedprox-stable",
+        "At scale, FedProx stays stable",
+        lambda runs: contrasts.worst_late_change(runs, FEDPROX, AT_SCALE),
+        -CLOSE,
+    ),
+    Claim(
+        "scale-fedavgm-good-on-iid",
+        "At scale, FedAvgM is competitive on IID data",
+        lambda runs: leads(runs, [FEDAVGM], [FEDAVG], IID_AT_SCALE),
+        -CLOSE,
+    ),
+    Claim(
+        "scale-fedavgm-behind-on-non-iid",
+        "At scale, FedAvgM trails FedAdam, FedAdagrad and FedProx on non-IID data",
+        lambda runs: leads(runs, [FEDADAM, FEDADAGRAD, FEDPROX], [FEDAVGM], NON_IID_AT_SCALE),
+    ),
+    Claim(
+        "scale-dp-far-behind",
+        "At scale, DP stays far less accurate",
+        lambda runs: leads(runs, all_but(DP), [DP], AT_SCALE),
+        FAR,
+    ),
+]
+TIMING = [
+    Claim(
+        "dp-slowest",
+        "DP is the slowest to aggregate",
+        lambda runs: leads(runs, [DP], all_but(DP), settings(), AGGREGATION_TIME),
+        unit="ms",
+    ),
+    Claim(
+        "adaptive-slower",
+        "FedAdam and FedAdagrad mostly aggregate more slowly than FedAvg and FedAvgM",
+        lambda runs: leads(runs, [FEDADAM, FEDADAGRAD], AVERAGING, settings(), AGGREGATION_TIME),
+        quantifier="most",
+        unit="ms",
+    ),
+    Claim(
+        "fedmedian-slower",
+        "FedMedian aggregates more slowly than FedAvg and FedAvgM",
+        lambda runs: leads(runs, [FEDMEDIAN], AVERAGING, settings(), AGGREGATION_TIME),
+        unit="ms",
+    ),
+    Claim(
+        "scale-slows-aggregation",
+        "Aggregation takes longer with more clients",
+        contrasts.aggregation_slows_at_scale,
+        unit="ms",
+    ),
+    Claim(
+        "other-times-alike",
+        "Training and communication times barely depend on the strategy or the scale",
+        _depends_on_the_simulator,
+    ),
+]
+TOPICS = {
+    "accuracy": ACCURACY,
+    "loss": LOSS,
+    "controls": CONTROLS,
+    "scale": SCALE,
+    "timing": TIMING,
+}

@@ -1,62 +1,75 @@
-"""Judge a statement made of comparisons, each a value per seed that should exceed a margin."""
+"""A claim's two answers: the pattern in the means, and the verdict from one contrast per seed."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
 
-import pandas as pd
+from fedstudy.analysis.contrast import Contrast
+from fedstudy.analysis.statistics import ROUNDING
+from fedstudy.replication.evidence import Evidence, NotTestedError, PaperRuns
 
-from fedstudy.analysis.statistics import LEVEL, Estimate
+SHOWN = "shown"
+NOT_SHOWN = "not shown"
+NOT_TESTED = "not tested"
 
-HOLDS, FAILS, INCONCLUSIVE = "holds", "fails", "inconclusive"
+HOLDS = "holds"
+FAILS = "fails"
+TIED = "tied"
+INCONCLUSIVE = "inconclusive"
+
+# What turns a recorded value into each unit.
+SCALES = {"points": 100, "ms": 1000, "nats": 1, "ranks": 1, "tau": 1}
 
 
 @dataclass(frozen=True)
-class Part:
-    statement: str
-    comparisons: dict[str, pd.Series] = field(default_factory=dict)
-    margin: float = 0.0
-    unit: str = "points"
-    testable: bool = True
+class Claim:
+    """One statement of the paper: that its evidence exceeds `margin`, in all or most cases."""
 
-    def judge(self) -> dict[str, Any]:
-        """One-sided t-tests. To hold, all must pass, which needs no correction; one contradiction
-        is enough to fail, so that test is Bonferroni-corrected."""
-        estimates = {name: Estimate.of(values) for name, values in self.comparisons.items()}
-        count = len(estimates)
-        supported = [n for n, e in estimates.items() if e.interval(LEVEL)[0] > self.margin]
-        contradicted = [
-            n for n, e in estimates.items() if e.interval(LEVEL / count)[1] < self.margin
-        ]
-        verdict = (
-            FAILS if contradicted else HOLDS if count and len(supported) == count else INCONCLUSIVE
-        )
-        measured = [name for name, estimate in estimates.items() if not math.isnan(estimate.mean)]
-        weakest = min(contradicted or measured, key=lambda name: estimates[name].mean, default="")
-        estimate = estimates.get(weakest, Estimate.of([]))
-        return {
-            "statement": self.statement,
+    name: str
+    statement: str
+    evidence: Callable[[PaperRuns], Evidence]
+    margin: float = 0  # in `unit`
+    quantifier: Literal["all", "most"] = "all"
+    unit: str = "points"
+
+    def judge(self, runs: PaperRuns) -> dict[str, Any]:
+        """The claim's columns of claims.csv."""
+        row = {"statement": self.statement, "quantifier": self.quantifier}
+        try:
+            evidence = self.evidence(runs)
+        except NotTestedError as reason:
+            return row | {"pattern": NOT_TESTED, "verdict": INCONCLUSIVE, "note": str(reason)}
+        scale = SCALES[self.unit]
+        margin = self.margin / scale
+        cells = len(evidence.means)
+        cells_shown = sum(mean > margin + ROUNDING for mean in evidence.means)
+        is_shown = cells_shown == cells if self.quantifier == "all" else cells_shown > cells / 2
+        contrast = evidence.contrast
+        verdict = verdict_of(contrast, margin)
+        low, high = contrast.interval()
+        return row | {
+            "pattern": SHOWN if is_shown else NOT_SHOWN,
+            "cells_shown": cells_shown,
+            "cells": cells,
             "verdict": verdict,
-            "comparisons": count,
-            "supported": len(supported),
-            "contradicted": len(contradicted),
-            "weakest": weakest,
-            "mean": estimate.mean,
-            "std": estimate.std,
-            "margin": self.margin if count else math.nan,
-            "unit": self.unit if count else "",
+            "effect": scale * contrast.effect,
+            "ci_low": scale * low,
+            "ci_high": scale * high,
+            "margin": self.margin,
+            "unit": self.unit,
+            "seeds": len(contrast.differences),
+            "seeds_needed": contrast.seeds_needed(margin) if verdict == INCONCLUSIVE else math.nan,
+            "note": "A run behind it collapsed or diverged." if contrast.has_broken_run else "",
         }
 
 
-def judge_claim(number: int, statement: str, parts: list[Part]) -> list[dict[str, Any]]:
-    """A row for the claim, then one for each part. It holds if all its testable parts do."""
-    rows = [
-        {"claim": number, "part": letter, **part.judge()}
-        for letter, part in zip("abcdef", parts, strict=False)
-    ]
-    verdicts = {row["verdict"] for row, part in zip(rows, parts, strict=True) if part.testable}
-    verdict = FAILS if FAILS in verdicts else HOLDS if verdicts == {HOLDS} else INCONCLUSIVE
-    return [
-        {"claim": number, "part": "", "statement": statement, "verdict": verdict, "weakest": ""},
-        *rows,
-    ]
+def verdict_of(contrast: Contrast, margin: float) -> str:
+    if not contrast.has_enough_seeds:
+        return INCONCLUSIVE
+    low, high = contrast.interval()
+    if low > margin:
+        return HOLDS
+    if high < margin:
+        return FAILS
+    return TIED if contrast.is_tied() else INCONCLUSIVE

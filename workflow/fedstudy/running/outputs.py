@@ -6,7 +6,7 @@ Snakemake's rules declare their outputs from this, so it imports no pandas, matp
 import re
 
 from fedstudy.render.outline import IMAGE_FORMATS, SETUP_TABLE, Outline, figure_file, table_file
-from fedstudy.replication.roles import find_roles
+from fedstudy.replication import roles
 from fedstudy.study.schema import Study
 
 # What release 0.1.0 wrote. These never change, whatever later releases draw.
@@ -27,7 +27,7 @@ def declared_outputs(study: Study) -> dict[str, list[str]]:
     Two kinds of table are left out, since they exist only where cells match: those beside
     published values, and those beside the reference results.
     """
-    summary = ["summary.csv", "overview.txt"]
+    summary = ["summary.csv", "pooled.csv", "overview.txt"]
     tables = [SETUP_TABLE]
     figures = []
     for label in study.experiments:
@@ -35,9 +35,13 @@ def declared_outputs(study: Study) -> dict[str, list[str]]:
         tables += map(outline.table_name, outline.tables())
         for layout in outline.figures().values():
             figures += layout.page_names
-    if find_roles(study):
+    if roles.find_roles(study):
         summary.append("claims.csv")
-        tables.append("study.claims")
+        tables.append(roles.CLAIMS_TABLE)
+    if roles.candidate_experiments(study):
+        summary.append("specifications.csv")
+        tables.append(roles.SPECIFICATIONS_TABLE)
+        figures.append(roles.SPECIFICATIONS_FIGURE)
     return {
         "summary": summary,
         "tables": [table_file(name) for name in tables],

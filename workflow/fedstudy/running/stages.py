@@ -8,57 +8,55 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
+from fedstudy.analysis.measures import per_run
 from fedstudy.analysis.results import Results, csv_bytes
-from fedstudy.analysis.summary import per_run, summarise
+from fedstudy.analysis.summary import pool, summarise
 from fedstudy.core.files import write
 from fedstudy.core.locations import REFERENCE
 from fedstudy.render.contents import Contents
-from fedstudy.render.experiment import experiments
 from fedstudy.render.final_message import final_message
-from fedstudy.render.formats.latex import table_source
-from fedstudy.render.main_tables import accuracy_table
+from fedstudy.render.formats.latex_table import table_source
 from fedstudy.render.outline import table_file
 from fedstudy.render.page import page_source
 from fedstudy.render.paper import build_paper
-from fedstudy.replication.claims import judge_claims
-from fedstudy.replication.roles import find_roles
-
-TERMINAL_COLUMNS = 4
+from fedstudy.render.topics.overview import overview
+from fedstudy.replication import report
+from fedstudy.replication.article import article
 
 Files = dict[str, bytes]
 
 
+def contents_of(results: Results) -> Contents:
+    """What every study gets, joined with what concerns the paper."""
+    return Contents(results, report.additions(results))
+
+
 def summary(results: Results) -> Files:
     runs = per_run(results)
-    results.summary = summarise(runs, results.study)
-    files = {"summary.csv": csv_bytes(results.summary)}
-    if roles := find_roles(results.study):
-        files["claims.csv"] = csv_bytes(judge_claims(runs, roles))
-    short = [
-        part
-        for one in experiments(results)
-        for part in accuracy_table(one).narrowed(TERMINAL_COLUMNS)
-    ]
-    return files | {"overview.txt": "".join(f"{table.as_text()}\n\n" for table in short).encode()}
+    results.summary = summarise(runs, results)  # the overview needs it before it is written
+    frames = {"summary": results.summary, "pooled": pool(runs)} | report.judge(runs, results.study)
+    files = {f"{name}.csv": csv_bytes(frame) for name, frame in frames.items()}
+    return files | {"overview.txt": overview(results).encode()}
 
 
 def tables(results: Results) -> Files:
-    return {table_file(one.name): table_source(one).encode() for one in Contents(results).tables}
+    return {table_file(one.name): table_source(one).encode() for one in contents_of(results).tables}
 
 
 def figures(results: Results) -> Files:
     files: Files = {}
-    for picture in Contents(results).pictures:
+    for picture in contents_of(results).pictures:
         files |= picture.files()
     return files
 
 
 def page(results: Results) -> Files:
-    return {"report.html": page_source(Contents(results)).encode()}
+    return {"report.html": page_source(contents_of(results)).encode()}
 
 
 def paper(results: Results) -> Files:
-    return {"paper.pdf": build_paper(Contents(results))}
+    contents = contents_of(results)
+    return {"paper.pdf": build_paper(contents, article(contents))}
 
 
 STAGES: dict[str, Callable[[Results], Files]] = {

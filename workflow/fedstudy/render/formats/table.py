@@ -1,4 +1,4 @@
-"""A table as plain text cells, which LaTeX, HTML and the terminal each lay out."""
+"""A table as plain text, which LaTeX, HTML and the terminal each lay out."""
 
 import math
 from collections.abc import Iterator
@@ -8,62 +8,61 @@ BLANK = "–"
 
 
 @dataclass(frozen=True)
-class Cell:
+class Text:
+    """What stands in one column of one row."""
+
     text: str
     bold: bool = False
 
 
-Row = list[Cell]
+Row = list[Text]
 
 
 @dataclass(frozen=True)
 class Table:
+    """Rows in blocks, with columns of labels on the left and of numbers on the right."""
+
     name: str  # of its file
     caption: str
     columns: list[str]
-    blocks: list[list[Row]]  # of rows, with a rule between blocks
-    labels: int  # how many columns, from the left, hold text
+    blocks: list[list[Row]]  # with a rule between blocks
+    labels: int  # how many columns, from the left, hold labels
     groups: list[tuple[str, int]] = field(default_factory=list)  # headings over runs of columns
     notes: list[str] = field(default_factory=list)
     repeated: int = 0  # how many columns, from the left, are the same throughout a block
+    most_across: int | None = None  # columns of numbers on a page; more continue on the next
 
     def shown(self) -> Iterator[list[Row]]:
         """The blocks, with what is repeated given only in the first row."""
+        blanks = [Text("")] * self.repeated
         for first, *rest in self.blocks:
-            yield [first, *([Cell("")] * self.repeated + row[self.repeated :] for row in rest)]
+            yield [first, *(blanks + row[self.repeated :] for row in rest)]
 
     def as_text(self) -> str:
-        rows = [
-            self.columns,
-            *([cell.text for cell in row] for block in self.shown() for row in block),
-        ]
+        rows = [self.columns]
+        rows += [[one.text for one in row] for block in self.shown() for row in block]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = (
-            "  ".join(
-                text.ljust(width) if index < self.labels else text.rjust(width)
-                for index, (text, width) in enumerate(zip(row, widths, strict=True))
-            )
-            for row in rows
-        )
+
+        def padded(column: int, text: str) -> str:
+            pad = str.ljust if column < self.labels else str.rjust
+            return pad(text, widths[column])
+
+        lines = ["  ".join(padded(*entry) for entry in enumerate(row)) for row in rows]
         return "\n".join([self.caption, *lines, *self.notes])
 
     def narrowed(self, most: int) -> list["Table"]:
-        """Tables of at most `most` number columns, each with the label columns."""
-        return [
-            replace(
-                self,
-                columns=self.columns[: self.labels] + self.columns[start : start + most],
-                blocks=[
-                    [row[: self.labels] + row[start : start + most] for row in block]
-                    for block in self.blocks
-                ],
-            )
-            for start in range(self.labels, len(self.columns), most)
-        ]
+        """Tables of at most `most` columns of numbers, each with the labels."""
+        tables = []
+        for start in range(self.labels, len(self.columns), most):
+            kept = slice(start, start + most)
+            columns = self.columns[: self.labels] + self.columns[kept]
+            blocks = [[row[: self.labels] + row[kept] for row in block] for block in self.blocks]
+            tables.append(replace(self, columns=columns, blocks=blocks))
+        return tables
 
 
-def cells(*texts: object) -> Row:
-    return [Cell(str(text)) for text in texts]
+def texts(*values: object) -> Row:
+    return [Text(str(value)) for value in values]
 
 
 def number(value: float, places: int, *, signed: bool = False) -> str:
@@ -71,8 +70,14 @@ def number(value: float, places: int, *, signed: bool = False) -> str:
         return BLANK
     if math.isinf(value):
         return "∞" if value > 0 else "−∞"
-    form = f"{'+' if signed else ''}z.{f'{places}f' if abs(value) < 1e6 else '1e'}"
-    return format(value, form).replace("-", "−")
+    sign = "+" if signed else ""
+    digits = f"{places}f" if abs(value) < 1e6 else "1e"
+    return format(value, f"{sign}z.{digits}").replace("-", "−")
+
+
+def significant(value: float) -> str:
+    """Four significant digits, for a number whose size is not known beforehand."""
+    return f"{value:z.4g}".replace("-", "−") if math.isfinite(value) else number(value, 0)
 
 
 def upper_bound(value: float) -> str:
@@ -91,8 +96,12 @@ def spread(mean: float, std: float) -> str:
     return percent(mean) + ("" if math.isnan(std) else f" ± {percent(std)}")
 
 
-def interval(low: float, high: float) -> str:
-    return BLANK if math.isnan(low) else f"[{percent(low)}, {percent(high)}]"
+def bounds(low: float, high: float, places: int) -> str:
+    return BLANK if math.isnan(low) else f"[{number(low, places)}, {number(high, places)}]"
+
+
+def percent_bounds(low: float, high: float) -> str:
+    return bounds(100 * low, 100 * high, 2)
 
 
 def counted(count: int, noun: str) -> str:

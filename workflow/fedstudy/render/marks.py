@@ -1,0 +1,70 @@
+"""The marks beside a row's label or number, and the notes that any table of those rows needs."""
+
+from typing import Any
+
+import pandas as pd
+
+from fedstudy.analysis.results import Results
+
+BROKEN_NOTE = (
+    "† A run diverged (its weights or loss stopped being finite) or collapsed (its final model "
+    "gives one constant answer). It counts in the mean, and its cell is never bold."
+)
+PERSONALISED_NOTE = (
+    "‡ Clients are tested with models of their own, so compare by client accuracy. The global "
+    "model's accuracy gives this row no rank, bold or verdict."
+)
+FEWER_CLIENTS_NOTE = "Brackets give the mean clients a round, where the heading says more."
+
+
+def with_marks(summary: pd.DataFrame, results: Results) -> pd.DataFrame:
+    """The rows of summary.csv or pooled.csv, with three more columns.
+
+    `is_broken`: a run diverged or collapsed. `competes`: it may be bold or be called the best.
+    `fewer_clients`: its clients a round, where the experiment's heading says more.
+    """
+    is_broken = summary["diverged"] + summary["collapsed"] > 0
+    clients = summary["clients_mean"].round(2)
+    return summary.assign(
+        is_broken=is_broken,
+        competes=~is_broken & ~summary["personalised"],
+        fewer_clients=clients.where(clients < summary["experiment"].map(results.study.sampled)),
+    )
+
+
+def symbols(row: Any) -> str:
+    return ("†" if row.is_broken else "") + ("‡" if row.personalised else "")
+
+
+def mark(row: Any) -> str:
+    """To follow the label or the accuracy of a row that `with_marks` gave."""
+    if pd.isna(row.fewer_clients):
+        return symbols(row)
+    return f"{symbols(row)} ({row.fewer_clients:g} a round)"
+
+
+def explain_symbols(rows: pd.DataFrame) -> str:
+    """For a figure's caption."""
+    text = " † marks a run that diverged or collapsed." if rows["is_broken"].any() else ""
+    if rows["personalised"].any():
+        text += " ‡ marks the global model of a strategy whose clients use their own."
+    return text
+
+
+def caveats(results: Results, rows: pd.DataFrame) -> list[str]:
+    """The notes for a table of these rows."""
+    applies = {
+        BROKEN_NOTE: rows["is_broken"].any(),
+        PERSONALISED_NOTE: rows["personalised"].any(),
+        FEWER_CLIENTS_NOTE: rows["fewer_clients"].notna().any(),
+    }
+    notes = [note for note, is_needed in applies.items() if is_needed]
+    runs = results.runs.merge(rows[["experiment", "strategy"]].drop_duplicates())
+    for column, words in (("hardware", "hardware"), ("engine", "training engines")):
+        names = sorted({name for joined in runs[column] for name in joined.split(" + ")} - {""})
+        if len(names) > 1:
+            notes.append(
+                f"These runs used different {words} ({'; '.join(names)}), so their times do not "
+                "compare."
+            )
+    return notes

@@ -1,0 +1,55 @@
+"""Further measures of the final model, and what it cost to reach a target accuracy."""
+
+import math
+from typing import Any
+
+from fedstudy.analysis.measures import TARGET_SHARE
+from fedstudy.core.metrics import METRICS
+from fedstudy.render.experiment import ExperimentResults
+from fedstudy.render.formats.table import BLANK, Row, Table, number, percent, texts
+from fedstudy.render.formats.units import heading
+
+ACCURACIES = {
+    "balanced_accuracy": "Balanced",
+    "client_accuracy": "Client",
+    "worst_client_accuracy": "Worst client",
+}
+
+
+def table(experiment: ExperimentResults) -> Table:
+    summary = experiment.summary
+    network = experiment.study.network
+    measured = [name for name in ACCURACIES if summary[f"{name}_mean"].notna().any()]
+
+    def values(row: Any) -> Row:
+        return texts(
+            *(percent(summary.loc[row.Index, f"{name}_mean"]) for name in measured),
+            percent(row.target),
+            _rounds_to_target(row),
+            number(row.bytes_to_target_mean / 1e6, 1),
+            *([number(row.modelled_time_mean, 3)] if network else []),
+        )
+
+    columns = [heading(ACCURACIES[name], METRICS[name]) for name in measured]
+    columns += ["Target (%)", "Rounds to it", "MB to it"]
+    notes = [
+        f"{experiment.over_seeds}.",
+        *(f"{ACCURACIES[name]}: {METRICS[name].meaning}." for name in measured),
+        f"Unless a dataset sets one, the target is {TARGET_SHARE:.0%} of the baseline's final "
+        "accuracy; where not all seeds reached it, brackets say how many did.",
+    ]
+    if network:
+        columns.append(heading("Modelled transfer", METRICS["modelled_time"]))
+        notes.append(
+            "Transfer time per round is modelled, not measured: the recorded bytes at "
+            f"{network.mbps:g} Mbit/s per client, with {network.latency_ms:g} ms each way."
+        )
+    return experiment.table("measures", "Further measures", columns, summary, values, *notes)
+
+
+def _rounds_to_target(row: Any) -> str:
+    if math.isnan(row.target):
+        return BLANK
+    if row.reached_target < row.seeds:
+        return f"({row.reached_target} of {row.seeds})"
+    return number(row.rounds_to_target_mean, 1)

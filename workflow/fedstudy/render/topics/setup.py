@@ -1,0 +1,53 @@
+"""The study's own values as a table. It names no key but the sections, so new keys just appear."""
+
+import json
+from typing import Any
+
+from fedstudy.render.formats.table import Table, texts
+from fedstudy.render.outline import SETUP_TABLE
+from fedstudy.study.fields import Section
+from fedstudy.study.schema import PLACES, Study
+
+SECTIONS = ("datasets", "distributions", "attacks", "strategies", "experiments")
+
+
+def table(study: Study) -> Table:
+    elsewhere = {"name", "training", "published", *SECTIONS, *PLACES}
+    general = _filled(study.model_dump(exclude=elsewhere, exclude_none=True))
+    # A training key that is zero or false, such as Adam's momentum, is switched off.
+    training = {key: value for key, value in study.training.model_dump().items() if value}
+    blocks = [[texts("Study", "", _words(general))], [texts("Training", "", _words(training))]]
+    for section in SECTIONS:
+        rows: dict[str, Section] = getattr(study, section)
+        if section != "attacks" or list(rows) != ["none"]:
+            title = section.capitalize()
+            blocks.append([texts(title, label, _describe(row)) for label, row in rows.items()])
+    return Table(SETUP_TABLE, "Set-up", ["", "Label", "Values"], blocks, labels=3, repeated=1)
+
+
+def _filled(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value not in ({}, [])}
+
+
+def _describe(row: Section) -> str:
+    """Without what is empty, except among a plug-in's own arguments."""
+    given = _filled(row.model_dump(exclude_none=True, exclude={"path"}))
+    return _words(given | (row.model_extra or {}))
+
+
+def _words(value: Any) -> str:
+    if isinstance(value, dict):
+        return "; ".join(_pair(key, inner) for key, inner in value.items())
+    if isinstance(value, list):
+        return ", ".join(map(_nested, value)) or "[]"
+    if isinstance(value, bool) or value is None:
+        return json.dumps(value)
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _nested(value: Any) -> str:
+    return f"({_words(value)})" if isinstance(value, dict) else _words(value)
+
+
+def _pair(key: str, value: Any) -> str:
+    return _nested(value) if key == "kind" else f"{key} {_nested(value)}"
