@@ -13,7 +13,7 @@ from fedstudy.core.errors import UserError
 from fedstudy.core.settings import TrainingSettings
 from fedstudy.data.store import Partition
 from fedstudy.planning.tuning import chosen_entries
-from fedstudy.render import study_tables
+from fedstudy.replication import reference
 from fedstudy.running import jobs
 from fedstudy.training.models.mnist_cnn import mnist_cnn
 
@@ -186,7 +186,7 @@ def test_ambiguous_published_values_are_refused(lab, row, message):
 def test_the_reference_is_shown_only_where_settings_and_data_agree(lab, monkeypatch):
     rows = {"A": {"kind": "fedavg"}, "B": {"kind": "fedavgm"}}
     monkeypatch.setattr(
-        study_tables,
+        reference,
         "REFERENCE",
         shutil.copytree(lab.draw(strategies=rows), lab.folder / "reference"),
     )

@@ -5,13 +5,12 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from madeup import made_up
+from madeup import made_up, tables_of
 from scipy import optimize, stats
 
 from fedstudy.analysis.privacy import epsilon
 from fedstudy.analysis.results import read_csv, write_csv
 from fedstudy.analysis.statistics import Estimate, holm
-from fedstudy.render.contents import Contents
 
 
 def summary_of(folder, finals, **keys):
@@ -32,7 +31,7 @@ def summary_of(folder, finals, **keys):
         "experiments": {"e": {"rounds": 4}},
     }
     results = made_up(folder, settings | keys, row)
-    shown = "\n".join(table.as_text() for table in Contents(results).tables)
+    shown = "\n".join(table.as_text() for table in tables_of(results).values())
     assert "nan" not in shown.lower()
     return results.summary.set_index("strategy"), shown
 
@@ -55,13 +54,19 @@ def test_holm_lies_between_no_correction_and_bonferronis(raw):
 
 
 def test_comparisons_are_paired_by_seed(tmp_path):
-    finals = {"A": [0.5, 0.7, 0.9], "B": [0.51, 0.711, 0.909], "C": [0.9, 0.5, 0.6]}
+    finals = {"A": [0.5, 0.7, 0.9], "B": [0.55, 0.741, 0.918], "C": [0.6, 0.5, 0.6]}
     summary, _ = summary_of(tmp_path, finals)
-    test = stats.ttest_rel(finals["B"], finals["A"])
+    logits = {
+        label: np.log(np.add(own, 0.0005) / np.subtract(1.0005, own))
+        for label, own in finals.items()
+    }
+    test = stats.ttest_rel(logits["B"], logits["A"])
     assert summary.loc["B", "p_holm"] == pytest.approx(2 * test.pvalue)
-    assert summary.loc["B", ["difference_ci_low", "difference_ci_high"]].tolist() == pytest.approx(
-        list(test.confidence_interval())
-    )
+    for end, shift in zip(("low", "high"), test.confidence_interval(), strict=True):
+        moved = 1.001 / (1 + np.exp(-logits["A"] - shift)) - 0.0005
+        assert summary.loc["B", f"difference_ci_{end}"] == pytest.approx(moved.mean() - 0.7)
+    assert summary["seeds_won"].tolist()[1:] == [3, 1]
+    assert summary["seeds_needed"].notna().tolist() == [False, False, True]
     assert summary["verdict"].tolist() == ["baseline", "better", "unresolved"]
     assert summary["mean_rank"].tolist() == [2, 1, 3]
 
@@ -138,7 +143,40 @@ def test_labels_survive_csv_and_are_never_formulas(tmp_path_factory, labels):
     )
 
 
-def test_a_baseline_that_collapsed_sets_no_target(tmp_path):
+def test_a_baseline_that_diverged_sets_no_target(tmp_path):
     summary, shown = summary_of(tmp_path, {"A": [None, None], "B": [0.8, 0.9]})
     assert summary["rounds_to_target_mean"].isna().all()
     assert "(0 of 2)" not in shown
+
+
+def test_accuracies_of_exactly_zero_and_one(tmp_path):
+    summary, _ = summary_of(tmp_path, {"A": [0, 0, 0.01], "B": [1, 1, 0.99]})
+    assert summary.loc["B", "accuracy_ci_high"] == 1
+    assert summary.loc["A", "accuracy_ci_low"] == 0
+    assert summary.loc["B", "verdict"] == "better"
+    assert summary.loc["B", "difference_ci_high"] <= 1
+
+
+def test_close_strategies_tie_and_noisy_ones_do_not(tmp_path):
+    finals = {"A": [0.8, 0.82, 0.81], "B": [0.801, 0.819, 0.81], "C": [0.83, 0.79, 0.81]}
+    summary, _ = summary_of(tmp_path, finals | {"Same": finals["A"]})
+    assert summary["verdict"].tolist() == ["baseline", "tied", "unresolved", "tied"]
+
+
+def test_pooling_averages_a_seeds_settings_before_testing(tmp_path):
+    gains = {"D": [0.08, -0.02, 0.03], "E": [-0.02, 0.081, 0.029]}
+
+    def row(labels, number):
+        gain = gains[labels["dataset"]][labels["seed"]]
+        return {"accuracy": 0.5 + gain * (labels["strategy"] == "B")}
+
+    settings = {
+        "datasets": {label: {"kind": "mnist"} for label in gains},
+        "strategies": {label: {"kind": "fedavg"} for label in "AB"},
+        "experiments": {"e": {"rounds": 1}},
+    }
+    results = made_up(tmp_path, settings, row)
+    assert set(results.summary["verdict"]) == {"baseline", "unresolved"}
+    pooled = results.pooled.iloc[1]
+    assert pooled[["seeds", "seeds_won", "verdict"]].tolist() == [3, 3, "better"]
+    assert pooled["difference"] == pytest.approx(0.03)

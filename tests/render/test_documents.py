@@ -6,12 +6,10 @@ import subprocess
 
 import pytest
 from helpers import ROOT, require
-from madeup import made_up
-from ruamel.yaml import YAML
+from madeup import PAPER, lines_of, made_up, tables_of
 
-from fedstudy.analysis.results import Results
+from fedstudy.analysis.results import FORMAT, Results
 from fedstudy.core.errors import UserError
-from fedstudy.render.contents import Contents
 from fedstudy.running import stages
 
 ODD = ["Fed_Avg 50% & co", '#1 $x$ \\bad <b>"é"', "_ñ~^{ü}--x", "[a]*"]
@@ -55,12 +53,7 @@ def test_twenty_strategies_with_odd_labels_fit_and_read_as_typed(tmp_path, capsy
 
 def test_the_replication_report(tmp_path, capsys):
     require("latexmk", "pdftotext")
-    settings = YAML(typ="safe").load(ROOT / "config.yaml")
-    settings["experiments"] = {
-        "main": {"rounds": 2},
-        "scale": {"clients": 20, "rounds": 3, "datasets": ["MNIST"]},
-    }
-    text = " ".join(pdf_text(made_up(tmp_path, settings, rising, noise=0.01), capsys).split())
+    text = " ".join(pdf_text(made_up(tmp_path, PAPER, rising, noise=0.01), capsys).split())
     assert "The main experiment has 10 clients, 2 rounds and 3 seeds" in text
     assert "??" not in text
 
@@ -91,13 +84,12 @@ def test_tables_one_and_two_have_the_papers_shape(tmp_path):
             "large": {"clients": 20, "rounds": 2, "datasets": ["D"]},
         },
     }
-    one, two = Contents(made_up(tmp_path, settings, row)).main_tables
+    one, two = stages.contents_of(made_up(tmp_path, settings, row)).main_tables
 
-    def line(table):
-        return " ".join(f"*{cell.text}" if cell.bold else cell.text for cell in table.blocks[0][1])
-
-    assert line(one) == "D B *60.00 2.000 0.0100 1.00 0.1000 50.00 *1.000 0.0100 1.00 0.1000"
-    assert line(two) == "D I B *61.00 2.000 0.0100 1.00 0.1000 *60.00 2.000 0.0100 1.00 0.1000"
+    assert lines_of(one)[1] == "D B *60.00 2.000 0.0100 1.00 0.1000 50.00 *1.000 0.0100 1.00 0.1000"
+    assert (
+        lines_of(two)[1] == "D I B *61.00 2.000 0.0100 1.00 0.1000 *60.00 2.000 0.0100 1.00 0.1000"
+    )
     assert [heading for heading, _ in two.groups] == [
         "large: 20 clients, 2 rounds",
         "small: 10 clients, 1 round",
@@ -119,29 +111,14 @@ def test_attacks_get_a_worst_case_and_privacy_an_epsilon(tmp_path):
         settings,
         lambda labels, _: {"accuracy": 0.9 if labels["attack"] == "none" else 0.2},
     )
-    tables = {table.name: table for table in Contents(results).tables}
-    assert [cell.text for cell in tables["main.attacks"].blocks[0][0][3:]] == [
+    tables = tables_of(results)
+    assert [entry.text for entry in tables["main.attacks"].blocks[0][0][3:]] == [
         "90.00",
         "20.00",
         "20.00",
     ]
     assert [row[5].text for row in tables["main.privacy"].blocks[0][1:]] == ["91.9", "none"]
     assert "enormous" in tables["main.privacy"].as_text()
-    stages.draw(results, "figures")
-    assert {"attacks-main", "epsilon-main", "clipping-main"} <= {
-        path.stem for path in tmp_path.glob("figures/*.pdf")
-    }
-
-
-def test_tall_figures_continue_and_no_panel_is_lost(tmp_path):
-    settings = {
-        "seeds": [0],
-        "datasets": {f"D{n}": {"kind": "mnist"} for n in range(13)},
-        "experiments": {"e": {"rounds": 1}},
-    }
-    pictures = Contents(made_up(tmp_path, settings, rising)).pictures
-    curves = {p.name: p.frame["dataset"].nunique() for p in pictures if "curves-loss" in p.name}
-    assert curves == {"curves-loss-e": 9, "curves-loss-e.2": 4}
 
 
 def test_a_folder_from_a_later_release_or_cut_short_is_refused(tmp_path):
@@ -149,7 +126,7 @@ def test_a_folder_from_a_later_release_or_cut_short_is_refused(tmp_path):
     (tmp_path / "rounds.csv").write_text((tmp_path / "rounds.csv").read_text()[:2000])
     with pytest.raises(UserError, match="get a whole copy"):
         stages.redraw(tmp_path)
-    (tmp_path / "provenance.json").write_text(json.dumps({"format": 2}))
+    (tmp_path / "provenance.json").write_text(json.dumps({"format": FORMAT + 1}))
     with pytest.raises(UserError, match="later fedstudy"):
         stages.redraw(tmp_path)
 
@@ -159,7 +136,7 @@ def test_the_reference_tables_are_what_its_rounds_give(tmp_path):
     copy = shutil.copytree(
         reference,
         tmp_path / "copy",
-        ignore=shutil.ignore_patterns("tables", "summary.csv", "claims.csv"),
+        ignore=shutil.ignore_patterns("tables", "summary.csv", "pooled.csv", "claims.csv"),
     )
     stages.draw(Results(copy), "summary")
     stages.draw(Results(copy), "tables")

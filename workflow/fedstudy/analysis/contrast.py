@@ -93,7 +93,7 @@ class Contrast:
         return low > -TIE_MARGIN and high < TIE_MARGIN
 
     def seeds_needed(self, margin: float = 0, level: float = LEVEL) -> float:
-        """Seeds with which a new study would probably get a verdict, if mean and spread are as here.
+        """Seeds that would probably give a new study a verdict, at this mean and spread.
 
         NaN if the spread is unknown, or if no count in SEED_COUNTS would do.
         """

@@ -56,7 +56,8 @@ def read_csv(path: Path, text: Sequence[str] = TEXT) -> pd.DataFrame:
     for name in text:
         if name in frame:
             frame[name] = frame[name].fillna("").str.replace(GUARD, "", regex=True)
-    return frame.rename(columns=lambda name: GUARD.sub("", name))
+    # pandas reads each column into a block of its own, and warns about so many. A copy joins them.
+    return frame.rename(columns=lambda name: GUARD.sub("", name)).copy()
 
 
 class Results:

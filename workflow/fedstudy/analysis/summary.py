@@ -29,11 +29,11 @@ def summarise(runs: pd.DataFrame, results: Results) -> pd.DataFrame:
             for name, column in values.items():
                 row |= _over_seeds(name, metrics[name], column[cell.index])
             rows.append(row | _about(cell, results) | comparisons[strategy])
-    summary = pd.DataFrame(rows).astype(WHOLE_NUMBERS)
+    summary = pd.DataFrame(rows)
     ranked = summary["accuracy_mean"].round(12).mask(summary["personalised"])
     summary["rank"] = ranked.groupby([summary[name] for name in SETTING]).rank(ascending=False)
     summary["mean_rank"] = summary.groupby(["experiment", "strategy"])["rank"].transform("mean")
-    return summary
+    return summary.astype(WHOLE_NUMBERS).copy()  # which joins the many columns into few blocks
 
 
 def pool(runs: pd.DataFrame) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """specifications.csv as a figure, a table and a few sentences."""
 
 from textwrap import fill
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -48,8 +49,8 @@ class SpecificationReport:
     def finding(self) -> Finding:
         headline = (
             f"Of {counted(len(self.order), 'specification')}, the rule chooses "
-            f"“{self.chosen['specification']}”. Its means show {self.chosen['claims_shown']} of the "
-            f"paper's {len(ACCURACY)} accuracy claims, with "
+            f"“{self.chosen['specification']}”. Its means show {self.chosen['claims_shown']} of "
+            f"the paper's {len(ACCURACY)} accuracy claims, with "
             f"{counted(self.chosen['departures'], 'departure')} from its sources' defaults. So "
             "those claims are attainable, which is no proof that the authors used these settings."
         )
@@ -136,7 +137,7 @@ class SpecificationReport:
         return figure
 
 
-def _draw_grid(axes: Axes, grid: pd.DataFrame, colour: object, title: str) -> None:
+def _draw_grid(axes: Axes, grid: pd.DataFrame, colour: Any, title: str) -> None:
     axes.pcolormesh(grid.to_numpy(float), cmap=ListedColormap([ABSENT, colour]), vmin=0, vmax=1)
     axes.hlines(range(1, len(grid)), 0, grid.shape[1], color="white", linewidth=1)
     axes.set_yticks(np.arange(len(grid)) + 0.5, grid.index)

@@ -38,7 +38,7 @@ CLIENT_SOURCES: dict[str, dict[str, Any]] = {
     "step by step": {"model": "lenet", "lr": None, "batch_size": 32, "epochs": 1, "augment": False},
 }
 # The values that Flower, or its baseline of the strategy, uses unless told otherwise.
-SERVER_DEFAULTS = {
+SERVER_DEFAULTS: dict[str, dict[str, list[float]]] = {
     FEDAVGM: {"server_momentum": [0.9]},
     FEDADAM: {"eta": [0.1], "tau": [1e-9, 1e-3]},
     FEDADAGRAD: {"eta": [0.1], "tau": [1e-9, 1e-3]},
@@ -101,7 +101,7 @@ def _combinations(
 def _client_departures(study: Study, experiment: str, grey_dataset: str) -> int:
     """The settings that differ from the nearest source."""
     dataset = study.datasets[grey_dataset]
-    used: dict[str, Any] = {}
+    used: dict[str, Any] = {"epochs": 1}  # unless the study says otherwise
     for layer in (study, dataset, study.experiments[experiment]):
         used |= layer.training.model_dump(exclude_none=True)
     used |= {"model": dataset.model, "augment": bool(dataset.augment)}

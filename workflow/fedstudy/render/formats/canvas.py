@@ -65,7 +65,7 @@ class Picture:
 
 
 class Styles:
-    """Each strategy's look. Past ten the colours repeat, and dashes and hatching tell them apart."""
+    """Each strategy's look. Past ten the colours repeat, with other dashes and hatching."""
 
     def __init__(self, study: Study) -> None:
         self.colours = {}

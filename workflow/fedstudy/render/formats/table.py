@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+import pandas as pd
+
 BLANK = "–"
 
 
@@ -66,7 +68,7 @@ def texts(*values: object) -> Row:
 
 
 def number(value: float, places: int, *, signed: bool = False) -> str:
-    if math.isnan(value):
+    if pd.isna(value):
         return BLANK
     if math.isinf(value):
         return "∞" if value > 0 else "−∞"

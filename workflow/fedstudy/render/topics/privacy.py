@@ -78,7 +78,8 @@ def epsilon_figure(experiment: ExperimentResults) -> list[Picture]:
                 if np.isfinite(row.epsilon):
                     ends = 100 * np.array([[row.accuracy_ci_low], [row.accuracy_ci_high]])
                     reach = np.nan_to_num(abs(ends - mean))
-                    axes.errorbar(row.epsilon, mean, reach, **style | {"markersize": 6})
+                    larger: dict[str, Any] = style | {"markersize": 6}
+                    axes.errorbar(row.epsilon, mean, reach, **larger)
                 else:
                     axes.axhline(mean, **style)
             log_scale(axes, "x")

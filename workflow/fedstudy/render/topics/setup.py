@@ -1,4 +1,7 @@
-"""The study's own values as a table. It names no key but the sections, so new keys just appear."""
+"""The values in the folder's study.yaml, as a table.
+
+Keys are not listed here, so a new one just appears. An older folder never had it, and shows none.
+"""
 
 import json
 from typing import Any
@@ -13,7 +16,7 @@ SECTIONS = ("datasets", "distributions", "attacks", "strategies", "experiments")
 
 def table(study: Study) -> Table:
     elsewhere = {"name", "training", "published", *SECTIONS, *PLACES}
-    general = _filled(study.model_dump(exclude=elsewhere, exclude_none=True))
+    general = _filled(study.model_dump(exclude=elsewhere, exclude_none=True, exclude_unset=True))
     # A training key that is zero or false, such as Adam's momentum, is switched off.
     training = {key: value for key, value in study.training.model_dump().items() if value}
     blocks = [[texts("Study", "", _words(general))], [texts("Training", "", _words(training))]]
@@ -31,7 +34,7 @@ def _filled(values: dict[str, Any]) -> dict[str, Any]:
 
 def _describe(row: Section) -> str:
     """Without what is empty, except among a plug-in's own arguments."""
-    given = _filled(row.model_dump(exclude_none=True, exclude={"path"}))
+    given = _filled(row.model_dump(exclude={"path"}, exclude_none=True, exclude_unset=True))
     return _words(given | (row.model_extra or {}))
 
 
