@@ -180,3 +180,10 @@ def test_pooling_averages_a_seeds_settings_before_testing(tmp_path):
     pooled = results.pooled.iloc[1]
     assert pooled[["seeds", "seeds_won", "verdict"]].tolist() == [3, 3, "better"]
     assert pooled["difference"] == pytest.approx(0.03)
+
+
+def test_clients_names_are_text_and_never_formulas(tmp_path):
+    results = made_up(tmp_path, {"datasets": {"D": {"kind": "mnist"}}, "seeds": [0]})
+    write_csv(tmp_path / "per_client.csv", pd.DataFrame({"client": ["=a", "007"]}))
+    assert "'=a" in (tmp_path / "per_client.csv").read_text()
+    assert results.per_client["client"].tolist() == ["=a", "007"]

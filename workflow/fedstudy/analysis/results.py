@@ -33,7 +33,7 @@ GUARD = re.compile(r"^'(?='*[=+@-])")
 
 def csv_bytes(frame: pd.DataFrame) -> bytes:
     guarded = frame.copy()
-    for name in TEXT:
+    for name in [*TEXT, "client"]:  # clients are numbered, except in per_client.csv
         # A metric that a plug-in reports may have the name of another file's text column.
         if name in frame and not pd.api.types.is_numeric_dtype(frame[name]):
             guarded[name] = frame[name].str.replace(FORMULA, "'", regex=True)
@@ -102,6 +102,12 @@ class Results:
     @cached_property
     def partitions(self) -> pd.DataFrame:
         return self.read("partitions")
+
+    @cached_property
+    def per_client(self) -> pd.DataFrame | None:
+        """None for a folder of the first format."""
+        path = self.path("per_client")
+        return read_csv(path, text=[*CELL, "client"]) if path.exists() else None
 
     @cached_property
     def summary(self) -> pd.DataFrame:

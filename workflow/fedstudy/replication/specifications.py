@@ -104,7 +104,7 @@ def _client_departures(study: Study, experiment: str, grey_dataset: str) -> int:
     used: dict[str, Any] = {"epochs": 1}  # unless the study says otherwise
     for layer in (study, dataset, study.experiments[experiment]):
         used |= layer.training.model_dump(exclude_none=True)
-    used |= {"model": dataset.model, "augment": bool(dataset.augment)}
+    used |= {"model": dataset.model and dataset.model.kind, "augment": bool(dataset.augment)}
     return min(
         sum(value is None or used.get(key) != value for key, value in source.items())
         for source in CLIENT_SOURCES.values()
