@@ -21,7 +21,9 @@ from fedstudy.training.engines.fused import blocks
 from fedstudy.training.engines.fused.dense_block import DenseBlock
 from fedstudy.training.engines.fused.engine import attach, suits
 from fedstudy.training.engines.fused.sparse_block import SparseBlock
-from fedstudy.training.models import cifar_cnn, lenet, mnist_cnn
+from fedstudy.training.models.cifar_cnn import cifar_cnn
+from fedstudy.training.models.lenet import lenet
+from fedstudy.training.models.mnist_cnn import mnist_cnn
 
 pytestmark = pytest.mark.skipif(not blocks.HAS_VECTORS, reason="the kernels need AVX2")
 SHAPE = (4, 12, 12)
