@@ -1,153 +1,221 @@
-"""The GPU tests and benchmark, on generated data of the real shapes. Needs only torch and numpy."""
+"""A GPU's checks and timings, on generated data of the real shapes. Needs only torch and numpy."""
 
 import argparse
+import multiprocessing
 import sys
 from collections.abc import Iterator
+from dataclasses import asdict, replace
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from time import perf_counter
+from typing import Any
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "workflow"))
 
 import numpy as np
 import plain
 import torch
-from cases import PAPER, Case, Data
-from fedstudy.training.network import Network, build_model, copied
+from cases import CASES, CLASSES, PAPER, TARGETS, Case, Data
 
 from fedstudy.core.settings import InputSettings, TrainingSettings
-from fedstudy.running.devices import claim_device, hardware_name
-from fedstudy.training.batches import Images, draw_epochs, split_batches
-from fedstudy.training.client import Client, Task, Trained, Weights
-from fedstudy.training.proximal import ProximalClient
-from fedstudy.training.trainer import Trainer
+from fedstudy.training.batches import Examples
+from fedstudy.training.client import Weights
+from fedstudy.training.engines.choice import choose_engine, repeatable_arithmetic
+from fedstudy.training.engines.gpu import engine as gpu
+from fedstudy.training.engines.plain import Engine
+from fedstudy.training.evaluation import predict
+from fedstudy.training.inputs.images import Images
+from fedstudy.training.method import Method
+from fedstudy.training.model import SharedModel, build_model
+from fedstudy.training.proximal import PROXIMAL_MU
+from fedstudy.training.tasks import Task
+from fedstudy.training.trainer import Request, Trainer
 
+# Each method's training settings, and what its strategy sends
 METHODS = {
-    "Adam": (TrainingSettings(), Client),
-    "SGD": (TrainingSettings("sgd", 0.01, momentum=0.9), Client),
-    "FedProx": (TrainingSettings(), ProximalClient),
+    "Adam": (TrainingSettings(), {}),
+    "SGD": (TrainingSettings("sgd", 0.01, momentum=0.9), {}),
+    "FedProx": (TrainingSettings(), {PROXIMAL_MU: 0.1}),
 }
+TEST_EXAMPLES = 10_000
+LARGEST_GAP = 0.02  # from plain torch, as a share of the distance that training moved the weights
 
 
 def generate(case: Case, scale: float) -> Data:
-    rng, (channels, height, width) = np.random.default_rng(0), case.shape
-    sizes = int(scale * (40_000 if channels == 3 else 48_000)), int(scale * 10_000)
-    x_train, x_test = (
-        rng.integers(256, size=(n, height, width, channels), dtype=np.uint8) for n in sizes
-    )
-    # Ten classes, each shared by Dir(0.5), give clients these shares.
-    shares = rng.dirichlet(
-        np.full(case.clients, 0.5 if case.distribution == "dirichlet" else 1e6), 10
-    ).mean(axis=0)
-    members = np.split(np.arange(sizes[0]), (np.cumsum(shares[:-1]) * sizes[0]).astype(int))
+    rng = np.random.default_rng(0)
+    channels, height, width = case.source.shape
+    scale *= case.share
+    training = max(2 * case.clients, int(scale * case.source.examples * (1 - case.holdout)))
+    testing = max(1, int(scale * TEST_EXAMPLES))
+    # The clients' sizes when each class is shared out by a Dirichlet distribution
+    alpha = 0.5 if case.distribution == "dirichlet" else 1e6
+    shares = rng.dirichlet(np.full(case.clients, alpha), CLASSES).mean(axis=0)
     return Data(
-        x_train, rng.integers(10, size=sizes[0]), x_test, rng.integers(10, size=sizes[1]), members
+        x_train=rng.integers(256, size=(training, height, width, channels), dtype=np.uint8),
+        y_train=rng.integers(CLASSES, size=training),
+        x_test=rng.integers(256, size=(testing, height, width, channels), dtype=np.uint8),
+        y_test=rng.integers(CLASSES, size=testing),
+        members=np.split(np.arange(training), (np.cumsum(shares[:-1]) * training).astype(int)),
     )
 
 
 class Federation:
-    """FedAvg on our trainer, without Flower's messages."""
+    """FedAvg on fedstudy's trainer, without Flower's messages."""
 
-    def __init__(
-        self, case: Case, data: Data, device: torch.device, method: str, *, lockstep: bool
-    ) -> None:
-        self.data, (self.settings, self.client) = data, METHODS[method]
-        inputs = InputSettings((case.mean,), (case.std,), crop=True, flip=True)
-        images, self.test = (Images(x, inputs, device) for x in (data.x_train, data.x_test))
-        self.network = Network(
-            build_model(case.factory(), case.shape, 10, seed=0), images, fused=False
+    def __init__(self, case: Case, data: Data, device: str, engine: Engine | None = None) -> None:
+        self.case = case
+        self.test_set = self._examples(data.x_test, data.y_test, device)
+        examples = self._examples(data.x_train, data.y_train, device)
+        sample = examples.inputs.plain(torch.arange(8, device=device))
+        factory = case.factory()
+
+        def build() -> torch.nn.Module:
+            return build_model(lambda: factory(case.source.shape, CLASSES), 0, sample)
+
+        self.engine = engine or choose_engine("auto", build, sample, examples.targets[:8])
+        model = SharedModel(lambda: self.engine.prepare(build()), own_modules=set)
+        self.trainer = Trainer(
+            model,
+            Task(CLASSES),
+            examples,
+            data.members,
+            0,
+            asdict(case.training),
+            Method(),
+            self.engine,
         )
-        self.trainer = Trainer(self.network, images, self.settings, lockstep=lockstep)
-        self.start = copied(self.network.parameters)
+        self.start = {name: model.initial[name] for name in self.trainer.shared}
 
-    def train(self, number: int, start: Weights) -> list[Trained]:
-        tasks, rng = [], np.random.default_rng(number)
-        for index, own in enumerate(self.data.members):
-            batches = split_batches(
-                draw_epochs(own, self.data.y_train[own], 1, rng), 64, avoid_single=False
-            )
-            client = self.client(index, start, {"proximal-mu": 0.1}, self.settings, len(batches))
-            tasks.append(Task(client, {}, batches, index))
-        return self.trainer.train(tasks)
+    def _examples(self, images: np.ndarray, labels: np.ndarray, device: str) -> Examples:
+        source = self.case.source
+        settings = InputSettings(
+            (source.mean,), (source.std,), self.case.augment, self.case.augment
+        )
+        inputs = Images(images, settings, torch.device(device))
+        return Examples(inputs, torch.from_numpy(labels).to(device))
+
+    def train(self, number: int, start: Weights, config: dict[str, Any]) -> Iterator[Weights]:
+        """The weights of the round's clients, who are always the first ones."""
+        clients = range(self.case.sampled)
+        requests = [Request(client, number, start, config=config) for client in clients]
+        self.trainer.train_ahead(requests)
+        return (self.trainer.train(request).parameters for request in requests)
 
     def rounds(self) -> Iterator[float]:
-        weights, labels = self.start, self.data.y_test
-        shares = np.array(list(map(len, self.data.members))) / len(self.data.y_train)
-        for number in count():
-            pairs = list(zip(shares.tolist(), self.train(number, weights), strict=True))
-            weights = {
-                name: sum(share * one.parameters[name] for share, one in pairs) for name in weights
-            }
-            self.network.load(weights)
-            yield self.network.evaluate(self.test, np.arange(len(labels)), labels)[0]
+        trainer = self.trainer
+        sizes = [len(own) for own in trainer.members[: self.case.sampled]]
+        weights = self.start
+        for number in count(1):
+            merged = {name: torch.zeros_like(weight) for name, weight in weights.items()}
+            for size, trained in zip(sizes, self.train(number, weights, {}), strict=True):
+                for name, total in merged.items():
+                    total.add_(trained[name], alpha=size / sum(sizes))
+            weights = merged
+            everything = np.arange(len(self.test_set.targets))
+            tested = predict(
+                trainer.model.holding(weights), trainer.task, self.test_set, everything
+            )
+            yield trainer.task.measure(*tested)["accuracy"]
 
 
-def flat(results: list[Weights]) -> torch.Tensor:
-    return torch.stack(
-        [torch.cat([tensor.flatten() for tensor in own.values()]) for own in results]
-    )
+def as_vector(weights: Weights) -> torch.Tensor:
+    return torch.cat([tensor.flatten() for tensor in weights.values()])
 
 
-def check(case: Case, device: torch.device, method: str, scale: float) -> bool:
-    """Lockstep equals client-by-client training, repeats exactly, and uses its graph."""
+def check(case: Case, device: str, method: str, scale: float) -> bool:
+    """Whether a stack equals plain torch, repeats exactly and, on a GPU, uses its graph."""
+    training, config = METHODS[method]
+    case = replace(case, training=training)
     data = generate(case, min(scale, 0.04))
-    single, stacked, again = (
-        Federation(case, data, device, method, lockstep=on) for on in (False, True, True)
-    )
-    start, gap, repeats = single.start, 0.0, True
-    for number in range(2):
-        results = [
-            [own.parameters for own in one.train(number, start)] for one in (single, stacked, again)
-        ]
-        expected, found, repeated = map(flat, results)
-        gap = max(gap, ((found - expected).norm() / (expected - flat([start])).norm()).item())
+    engines = [Engine(), gpu.StackedEngine(), gpu.StackedEngine()]
+    federations = [Federation(case, data, device, engine) for engine in engines]
+    start = federations[0].start
+    gap = 0.0
+    repeats = True
+    for number in (1, 2):
+        results = [list(one.train(number, start, config)) for one in federations]
+        expected, found, repeated = (torch.stack(list(map(as_vector, own))) for own in results)
+        gap = max(gap, float((found - expected).norm() / (expected - as_vector(start)).norm()))
         repeats &= torch.equal(found, repeated) and bool(found.isfinite().all())
         start = results[0][0]
-    graph = all(stack.step != stack._step for stack in stacked.trainer.lockstep.stacks.values())
-    passed = gap < 0.02 and repeats and graph == (device.type == "cuda")
-    print(
-        f"{'ok' if passed else 'FAILED'} {case.model} {method}: gap {gap:.1e}, repeats {repeats}, "
-        f"graph {graph}"
-    )
+    stacks = engines[1].stacks.values()
+    has_graph = all(stack.step != stack.ordinary_step for stack in stacks)
+    passed = bool(stacks) and gap < LARGEST_GAP and repeats and has_graph == (device == "cuda")
+    verdict = "ok" if passed else "FAILED"
+    print(f"{verdict} {case.model} {method}: gap {gap:.1e}, repeats {repeats}, graph {has_graph}")
     return passed
 
 
-def seconds_per_round(rounds: Iterator[float], timed: int) -> float:
+def seconds_per_round(rounds: Iterator[float], timed: int, barrier: Any = None) -> float:
+    """The first round is not timed. After it, processes wait for each other at the `barrier`."""
     next(rounds)
+    if barrier:
+        barrier.wait(timeout=600)
     began = perf_counter()
     for _ in range(timed):
-        next(rounds)  # returns a Python number, so the device has finished
+        next(rounds)  # it returns a Python number, so the device has finished
     return (perf_counter() - began) / timed
 
 
-def main() -> None:
+def time_ours(name: str, options: argparse.Namespace, barrier: Any = None) -> float:
+    data = generate(CASES[name], options.scale)
+    with repeatable_arithmetic(torch.device(options.device), "auto"):
+        rounds = Federation(CASES[name], data, options.device).rounds()
+        return seconds_per_round(rounds, options.rounds, barrier)
+
+
+def time_plain(name: str, options: argparse.Namespace) -> float:
+    rounds = plain.rounds(CASES[name], generate(CASES[name], options.scale), options.device)
+    return seconds_per_round(rounds, options.rounds)
+
+
+def time_together(name: str, options: argparse.Namespace, processes: int) -> float:
+    """The seconds that the card needs for a round, while several runs share it."""
+    context = multiprocessing.get_context("spawn")
+    with context.Manager() as manager, context.Pool(processes) as pool:
+        arguments = (name, options, manager.Barrier(processes))
+        return max(pool.starmap(time_ours, [arguments] * processes, chunksize=1)) / processes
+
+
+def read_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
     parser.add_argument("--scale", type=float, default=1, help="share of the real data's size")
+    parser.add_argument("--rounds", type=int, default=3, help="how many are timed")
+    parser.add_argument("--cases", nargs="*", choices=CASES, help="on a GPU, all that have targets")
+    parser.add_argument(
+        "--processes", nargs="*", type=int, help="on one card; on a GPU, 2, 4 and 8"
+    )
     options = parser.parse_args()
-    data = {name: generate(case, options.scale) for name, case in PAPER.items()}
-    # First, while torch still has its default settings.
-    theirs = {
-        name: seconds_per_round(plain.rounds(PAPER[name], data[name], options.device), 2)
-        for name in PAPER
-    }
-    with TemporaryDirectory() as locks, claim_device(options.device, Path(locks)) as device:
-        print(hardware_name(device), "with torch", torch.__version__)
+    on_gpu = options.device == "cuda"
+    if options.cases is None:
+        options.cases = [*PAPER, *TARGETS] if on_gpu else ["mnist-iid"]
+    if options.processes is None:
+        options.processes = [2, 4, 8] if on_gpu else []
+    return options
+
+
+def main() -> None:
+    options = read_options()
+    device = options.device
+    print(
+        torch.cuda.get_device_name() if device == "cuda" else "CPU", "with torch", torch.__version__
+    )
+    # The plain loop comes first, while torch still has its default settings.
+    theirs = {name: time_plain(name, options) for name in options.cases}
+    with repeatable_arithmetic(torch.device(device), "auto"):
         uneven = [PAPER["mnist-dirichlet"], PAPER["cifar-dirichlet"]]
-        passed = [
-            check(case, device, method, options.scale) for case in uneven for method in METHODS
-        ]
-        for name, case in PAPER.items():
-            federation = Federation(
-                case, data[name], device, "Adam", lockstep=device.type == "cuda"
-            )
-            ours = seconds_per_round(federation.rounds(), 5)
-            print(
-                f"{name}: {ours:.3f} s a round; the plain loop takes {theirs[name] / ours:.1f} "
-                "times as long"
-            )
-    sys.exit(int(not all(passed)))
+        passed = [check(case, device, way, options.scale) for case in uneven for way in METHODS]
+    for name, plain_seconds in theirs.items():
+        seconds = time_ours(name, options)
+        print(
+            f"{name}: {seconds:.3f} s a round, {plain_seconds / seconds:.1f} times the plain loop"
+        )
+    for name in options.cases[:1]:
+        for processes in options.processes:
+            seconds = time_together(name, options, processes)
+            print(f"{name} in {processes} processes: a round ends every {seconds:.3f} s")
+    sys.exit(0 if all(passed) else 1)
 
 
 if __name__ == "__main__":

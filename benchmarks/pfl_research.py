@@ -1,9 +1,9 @@
-"""Contestant C: pfl-research, on the same resident tensors and augmentation as the plain loop."""
+"""pfl-research, on the same resident tensors and augmentation as the plain loop."""
 
 from typing import Any
 
 import torch
-from cases import read_arguments
+from cases import read_arguments, report
 from pfl.aggregate.simulate import SimulatedBackend
 from pfl.aggregate.weighting import WeightByDatapoints
 from pfl.algorithm import FederatedAveraging, NNAlgorithmParams
@@ -14,21 +14,24 @@ from pfl.data.sampling import get_user_sampler
 from pfl.hyperparam import NNTrainHyperParams
 from pfl.metrics import Metrics
 from pfl.model.pytorch import PyTorchModel
-from plain import accuracy, augment, channels_first
+from plain import accuracy, channels_first, training_inputs
 from torch.nn import functional
 
 case, data, rounds = read_arguments()
-x_train, x_test = channels_first(data.x_train), channels_first(data.x_test)
-y_train, y_test = torch.as_tensor(data.y_train), torch.as_tensor(data.y_test)
+x_train = channels_first(data.x_train)
+x_test = channels_first(data.x_test)
+y_train = torch.as_tensor(data.y_train)
+y_test = torch.as_tensor(data.y_test)
 network = case.usual_model()
-network.loss = lambda x, y: functional.cross_entropy(network.train()(augment(x, case)), y)
+network.loss = lambda x, y: functional.cross_entropy(network.train()(training_inputs(x, case)), y)
 network.metrics = lambda x, y: {}
 
 
 class Test(TrainingProcessCallback):
+    """Tests the global model after each round."""
+
     def after_central_iteration(self, metrics: Any, model: Any, *, central_iteration: int) -> Any:
-        value = accuracy(network, x_test, y_test, case)
-        print(f"round {central_iteration + 1}/{rounds}  accuracy {value:.2%}", flush=True)
+        report(central_iteration + 1, rounds, accuracy(network, x_test, y_test, case))
         return False, Metrics()
 
 
@@ -42,12 +45,18 @@ FederatedAveraging().run(
     NNAlgorithmParams(
         central_num_iterations=rounds,
         evaluation_frequency=10**6,
-        train_cohort_size=case.clients,
+        train_cohort_size=case.sampled,
         val_cohort_size=0,
     ),
     SimulatedBackend(clients, None, postprocessors=[WeightByDatapoints()]),
-    PyTorchModel(network, torch.optim.Adam, torch.optim.SGD(network.parameters(), 1.0)),
-    NNTrainHyperParams(local_num_epochs=1, local_learning_rate=0.001, local_batch_size=case.batch),
+    PyTorchModel(
+        network, type(case.usual_optimizer(network)), torch.optim.SGD(network.parameters(), 1.0)
+    ),
+    NNTrainHyperParams(
+        local_num_epochs=1,
+        local_learning_rate=case.training.lr,
+        local_batch_size=case.training.batch_size,
+    ),
     callbacks=[Test()],
     send_metrics_to_platform=False,
 )

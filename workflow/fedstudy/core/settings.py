@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fedstudy.core.errors import UserError
 
 OPTIMIZERS = ("adam", "sgd")
+PRECISIONS = ("float32", "bfloat16")
 SGD_ONLY = ("momentum", "weight_decay")
 
 
@@ -18,11 +19,14 @@ class TrainingSettings:
     weight_decay: float = 0.0
     batch_size: int = 64
     epochs: int = 1
+    precision: str = "float32"
 
     def __post_init__(self) -> None:
         """The schema has checked a study's values, but not those that a strategy sends."""
         if self.optimizer not in OPTIMIZERS:
             self._refuse("optimizer", f"one of {', '.join(OPTIMIZERS)}")
+        if self.precision not in PRECISIONS:
+            self._refuse("precision", f"one of {', '.join(PRECISIONS)}")
         for key in ("batch_size", "epochs"):
             if not isinstance(getattr(self, key), int) or getattr(self, key) < 1:
                 self._refuse(key, "a whole number from 1 up")

@@ -62,11 +62,44 @@ class LeNet(BuiltInModel):
         return len(shape) == 3 and min(shape[1:]) >= 16
 
 
+class Linear(BuiltInModel):
+    """Logistic regression on all of an example's values."""
+
+    builder = f"{PACKAGE}.linear:linear"
+    takes = "any input"
+
+    @classmethod
+    def fits(cls, shape: Shape) -> bool:
+        return True
+
+
+class Mlp(Linear):
+    """Two hidden layers of 200 units with ReLU: 784-200-200-10 on MNIST."""
+
+    builder = f"{PACKAGE}.mlp:mlp"
+
+
+class ResNet18(Cnn):
+    """ResNet-18 with BatchNorm. Images of up to 64x64 get the 3x3 stem that is usual for CIFAR."""
+
+    builder = f"{PACKAGE}.resnet18:resnet18"
+
+
+class ResNet18GroupNorm(Cnn):
+    """`resnet18` with GroupNorm of two groups in place of BatchNorm."""
+
+    builder = f"{PACKAGE}.resnet18_gn:resnet18_gn"
+
+
 # A dataset that names no model gets the first that fits.
 MODELS: dict[str, type[BuiltInModel]] = {
     "mnist-cnn": MnistCnn,
     "cifar-cnn": CifarCnn,
     "cnn": Cnn,
     "lenet": LeNet,
+    "linear": Linear,
+    "mlp": Mlp,
+    "resnet18": ResNet18,
+    "resnet18-gn": ResNet18GroupNorm,
 }
 Model = Annotated[Kind, by_kind(MODELS, Open), AS_TYPED]

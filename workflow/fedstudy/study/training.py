@@ -28,6 +28,11 @@ class Training(Section):
     epochs: Annotated[Count, Field(le=1000)] | None = Field(
         default=None, description="Passes over a client's training examples in a round"
     )
+    precision: Literal["float32", "bfloat16"] | None = Field(
+        default=None,
+        description="`bfloat16` trains under torch's autocast, which is faster for large models on "
+        "hardware that has it. Weights, messages and tests stay in float32",
+    )
     holdout: BelowOne | None = Field(
         default=None, description="The share of each client's examples that it never trains on"
     )

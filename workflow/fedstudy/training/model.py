@@ -41,9 +41,7 @@ def call_factory(
     return model
 
 
-def _takes_shape_and_classes_first(
-    factory: Callable[..., Any], given: Collection[str]
-) -> bool:
+def _takes_shape_and_classes_first(factory: Callable[..., Any], given: Collection[str]) -> bool:
     """Whether the first two parameters are the shape and the classes, whatever their names."""
     parameters = inspect.signature(factory).parameters.values()
     first_two = [p for p in parameters if p.kind not in (p.KEYWORD_ONLY, p.VAR_KEYWORD)][:2]

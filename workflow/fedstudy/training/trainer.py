@@ -17,11 +17,12 @@ from fedstudy.training.engines.plain import Engine, Fitted
 from fedstudy.training.evaluation import predict
 from fedstudy.training.method import JoinedClient, Method, WatchedDict
 from fedstudy.training.model import SharedModel, copied, personal_names, weights_of
+from fedstudy.training.precision import in_precision
 from fedstudy.training.seeding import seed_globals
 from fedstudy.training.tasks import Task
 
 TRAINING_KEYS = [setting.name for setting in fields(TrainingSettings)]
-BATCH_KEYS = {"batch_size", "epochs"}  # obeyed through the batches that a client is given
+ALWAYS_OBEYED = {"batch_size", "epochs", "precision"}  # these reach a client whatever its code
 TRAIN_LOSS = "train_loss"
 
 
@@ -100,6 +101,7 @@ class Trainer:
             seed_globals(seed + 1)  # the same draws whichever engine did the training
         sent = joined.update(copied({name: after[name] for name in self.shared}))
         client = joined.client
+        read = joined.keys_obeyed() | joined.received.read
         return Response(
             parameters=self._checked(sent, request.parameters),
             buffers=self._changed_buffers(after, before),
@@ -107,7 +109,7 @@ class Trainer:
             metrics={TRAIN_LOSS: loss} | client.metrics,
             state=joined.state,
             personal=copied({name: after[name] for name in self.personal}),
-            obeyed=joined.keys_obeyed() | joined.received.read | self.method.mentioned | BATCH_KEYS,
+            obeyed=read | self.method.mentioned | ALWAYS_OBEYED,
         )
 
     def personalize(self, request: Request) -> nn.Module:
@@ -115,7 +117,8 @@ class Trainer:
         model = self.model.holding(request.parameters | request.buffers | request.personal).train()
         seed_globals(derived_seed(self.seed, "personalize", request.round, request.client))
         joined, batches = self._join(request)
-        own = joined.client.personalize(model, batches)
+        with in_precision(joined.client._settings, self.examples.inputs.device):
+            own = joined.client.personalize(model, batches)
         if not isinstance(own, nn.Module | None):
             raise UserError(f"personalize must return a model, not {type(own).__name__}")
         return model if own is None else own
@@ -158,7 +161,8 @@ class Trainer:
     def _fit(self, joined: JoinedClient, model: nn.Module, batches: Batches) -> float:
         """Run the client's `fit`, and return its training loss."""
         losses = _record_objective(joined.client, model)
-        self.engine.fit(joined, model, batches, has_own_loop=self.method.has_own_loop)
+        with in_precision(joined.client._settings, self.examples.inputs.device):
+            self.engine.fit(joined, model, batches, has_own_loop=self.method.has_own_loop)
         if losses:
             return torch.stack(losses).mean().item()
         # The client's own loop did not call `objective`, so test the result on the same examples.

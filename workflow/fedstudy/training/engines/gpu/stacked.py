@@ -53,6 +53,8 @@ class StackedEngine(FusedStepEngine):
         first = clients[0]
         if first.has_own_gradients or any(_settings_of(c) != _settings_of(first) for c in clients):
             return []
+        if first.client.training.precision != "float32":
+            return []
         self.name = "stacked"
         # Where no batch is full, round up to a power of two, so that few sizes of stack arise.
         longest = max(len(own.draws[0]) for own in batches)
