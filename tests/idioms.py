@@ -1,6 +1,7 @@
 """Ways in which people write models. Each is valid under plain torch, so it must train the same.
 
 IDIOMS maps a name to a function of (image_shape, num_classes). Images need sides of 12 or more.
+Those named in UNWATCHABLE are right only because `suits` turns the fused engine down for them.
 """
 
 import copy
@@ -16,6 +17,8 @@ from torch.utils.checkpoint import checkpoint
 
 WIDTH = 4  # channels; few sizes are used, since each needs its own kernels
 IDIOMS = {}
+# These take a tensor's memory by a way that no mode of torch can watch.
+UNWATCHABLE = ["another_thread", "rewrapped"]
 relu = functional.relu
 
 
@@ -518,6 +521,21 @@ def frozen_weight(model):
 @sequential
 def frozen_bias(model):
     model[0].bias.requires_grad_(False)
+
+
+@sequential
+def replaced_forward(model):
+    model[1].forward = torch.tanh
+
+
+@sequential
+def hook_on_the_whole_model(model):
+    model.register_forward_hook(lambda _, __, scores: scores * 2)
+
+
+@sequential
+def nested(model):
+    model[0] = nn.Sequential(model[0])
 
 
 @sequential
