@@ -9,7 +9,8 @@ import pandas as pd
 from ruamel.yaml import YAML
 
 from fedstudy.analysis.results import FORMAT, RUN, Results, write_csv
-from fedstudy.running import stages
+from fedstudy.core.files import write
+from fedstudy.running.stages import STAGES
 from fedstudy.study.schema import AXES, Study
 
 ROOT = Path(__file__).parents[1]
@@ -115,8 +116,13 @@ def made_up(folder, settings, row=lambda *_: {}, noise=0.0, run=lambda _: {}, **
         write_csv(folder / "tuning.csv", pd.DataFrame(tuning))
     YAML().dump(settings, folder / "study.yaml")
     (folder / "provenance.json").write_text(json.dumps(PROVENANCE | provenance))
-    stages.draw(Results(folder), "summary")
+    draw(Results(folder), "summary")
     return Results(folder)
+
+
+def draw(results, stage):
+    for name, content in STAGES[stage](results).items():
+        write(results.folder / name, content)
 
 
 def _tuning_rows(labels, tune):

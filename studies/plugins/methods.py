@@ -43,7 +43,7 @@ class FedSAM(Client):
 
 
 class Moon(Client):
-    """Pulls features towards the global model's, and from the last local one's (Li et al., 2021)."""
+    """Pulls features to the global model's, and from the last local one's (Li et al., 2021)."""
 
     mu: float = 1.0
     temperature: float = 0.5

@@ -40,7 +40,8 @@ class Replacing(Client):
     def gradient(self, gradients, weights):
         for name in gradients:
             pull = 0.5 * (weights[name] - self.start[name])
-            gradients[name] = (gradients[name] + pull).t().contiguous().t() if pull.dim() == 2 else gradients[name] + pull
+            total = gradients[name] + pull
+            gradients[name] = total.t().contiguous().t() if pull.dim() == 2 else total
 
 class Scaled(Client):
     by: float = 1.0

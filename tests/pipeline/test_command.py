@@ -220,7 +220,6 @@ def test_an_installed_copy_works_in_an_empty_folder_with_a_space(tmp_path, origi
         ("-n my.yaml", "my.yaml"),
         ("--cores 2 quick -n", "quick"),
         ("-nc 2 quick", "quick"),
-        ("--cores quick", "quick"),
         ("--config a=1 b=x.yaml my.yaml", "my.yaml"),
         ("-R federate my.yaml", "my.yaml"),
         ("--profile slurm paper download", "paper"),

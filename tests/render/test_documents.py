@@ -6,11 +6,11 @@ import subprocess
 
 import pytest
 from helpers import ROOT, require
-from madeup import PAPER, lines_of, made_up, tables_of
+from madeup import PAPER, draw, lines_of, made_up, tables_of
 
 from fedstudy.analysis.results import FORMAT, Results
 from fedstudy.core.errors import UserError
-from fedstudy.running import stages
+from fedstudy.running.redraw import redraw
 
 ODD = ["Fed_Avg 50% & co", '#1 $x$ \\bad <b>"é"', "_ñ~^{ü}--x", "[a]*"]
 
@@ -26,7 +26,7 @@ def rising(labels, number):
 
 def pdf_text(results, capsys):
     for stage in ("tables", "figures", "page", "paper"):
-        stages.draw(results, stage)
+        draw(results, stage)
     assert capsys.readouterr().out == ""  # nothing overfull, too tall or undefined
     return subprocess.check_output(["pdftotext", results.folder / "paper.pdf", "-"], text=True)
 
@@ -125,10 +125,10 @@ def test_a_folder_from_a_later_release_or_cut_short_is_refused(tmp_path):
     made_up(tmp_path, {"datasets": {"D": {"kind": "mnist"}}}, rising)
     (tmp_path / "rounds.csv").write_text((tmp_path / "rounds.csv").read_text()[:2000])
     with pytest.raises(UserError, match="get a whole copy"):
-        stages.redraw(tmp_path)
+        redraw(tmp_path)
     (tmp_path / "provenance.json").write_text(json.dumps({"format": FORMAT + 1}))
     with pytest.raises(UserError, match="later fedstudy"):
-        stages.redraw(tmp_path)
+        redraw(tmp_path)
 
 
 def test_the_reference_tables_are_what_its_rounds_give(tmp_path):
@@ -138,8 +138,8 @@ def test_the_reference_tables_are_what_its_rounds_give(tmp_path):
         tmp_path / "copy",
         ignore=shutil.ignore_patterns("tables", "summary.csv", "pooled.csv", "claims.csv"),
     )
-    stages.draw(Results(copy), "summary")
-    stages.draw(Results(copy), "tables")
+    draw(Results(copy), "summary")
+    draw(Results(copy), "tables")
     drawn, committed = (
         {p.name: p.read_text() for p in folder.glob("tables/*.tex")} for folder in (copy, reference)
     )

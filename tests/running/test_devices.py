@@ -23,7 +23,8 @@ from fedstudy.training.engines.choice import repeatable_arithmetic
 torch.cuda.is_available, torch.cuda.device_count = lambda: True, lambda: 2
 torch.backends.cuda.matmul.allow_tf32 = True
 torch.cuda.set_device = lambda card: None
-with claim_device("auto", pathlib.Path("{tmp_path}")) as device, repeatable_arithmetic(device, "auto"):
+locks = pathlib.Path("{tmp_path}")
+with claim_device("auto", locks) as device, repeatable_arithmetic(device, "auto"):
     print(device, torch.are_deterministic_algorithms_enabled(), torch.backends.cudnn.allow_tf32)
     print(torch.backends.cuda.matmul.allow_tf32)
 """

@@ -172,7 +172,7 @@ def test_a_personal_bias_stays_with_its_client(problem):
 
 
 def test_moon_starts_as_fedavg_and_then_departs(lab):
-    """In round 1 both other models are the global one, so the contrast is log 2 and has no slope."""
+    """In round 1 both other models are the global one, so the contrast is a constant log 2."""
     rows = lab.run(**only("fedavg", client=f"{METHODS}:Moon"), training=SGD)["rounds"]
     plain = lab.run(training=SGD)["rounds"]
     assert rows[1]["reported"]["contrast"] == pytest.approx(np.log(2))

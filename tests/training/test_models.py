@@ -37,7 +37,7 @@ def masked(shape, classes):
 
 def dropped(shape, classes):
     model = plain(shape, classes)
-    model[1].register_forward_hook(lambda layer, _, out: functional.dropout(out, 0.5, layer.training))
+    model[1].register_forward_hook(lambda m, _, out: functional.dropout(out, 0.5, m.training))
     return model
 
 def closure(shape, classes):
@@ -89,7 +89,8 @@ class Random(Base):
         super().__init__()
         self.rng = np.random.default_rng(1)
     def features(self, x):
-        return x * (1 + self.training * (random.random() + np.random.rand() + self.rng.random()) / 3)
+        draws = random.random() + np.random.rand() + self.rng.random()
+        return x * (1 + self.training * draws / 3)
 
 class Tied(Base):
     def __init__(self):
@@ -251,7 +252,8 @@ def test_buffers_are_merged_by_examples_or_by_median(lab, kind, merge):
     """With one batch and momentum 0.1, a client's running mean is a tenth of its data's mean."""
     lab.write(
         "norm.py",
-        "from torch import nn\ndef f(): return nn.Sequential(nn.Flatten(), nn.BatchNorm1d(784), nn.Linear(784, 3))",
+        "from torch import nn\n"
+        "def f(): return nn.Sequential(nn.Flatten(), nn.BatchNorm1d(784), nn.Linear(784, 3))",
     )
     keys = {"training": {"batch_size": 999}, "distributions": {"P": "dirichlet"}}
     with lab.simulation(**keys, **only(kind), **with_model("norm.py:f")) as simulation:
@@ -288,7 +290,8 @@ def test_buffers_are_merged_by_examples_or_by_median(lab, kind, merge):
 def test_a_model_is_given_what_its_signature_asks_for(signature, arguments, expected):
     scope = {"nn": torch.nn}
     exec(
-        f"def make({signature}):\n given_ = dict(locals()); m = nn.ReLU(); m.got = given_; return m",
+        f"def make({signature}):\n"
+        " given_ = dict(locals()); m = nn.ReLU(); m.got = given_; return m",
         scope,
     )
     assert call_factory(scope["make"], arguments, (1, 9, 9), 4).got == expected

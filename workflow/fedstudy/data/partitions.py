@@ -46,7 +46,7 @@ def assign_clients(
         )
     if not np.array_equal(np.unique(client), np.arange(clients)):
         raise UserError(
-            f"the distribution must give examples to each of the clients 0 to {clients - 1}, and to "
-            "no other"
+            f"the distribution must give examples to each of the clients 0 to {clients - 1}, and "
+            "to no other"
         )
     return client.astype(np.int64)

@@ -52,10 +52,10 @@ def _refuse_legacy(strategy: Any) -> None:
         name = getattr(strategy, "__name__", type(strategy).__name__)
         raise UserError(
             f"{name} has aggregate_fit, so it is written for Flower's legacy flwr.server.strategy "
-            "API. To port it, subclass flwr.serverapp.strategy.FedAvg instead; rename configure_fit "
-            "to configure_train and aggregate_fit to aggregate_train(server_round, replies); read "
-            "each reply's content['arrays'] and content['metrics']; return (ArrayRecord, "
-            "MetricRecord); and drop initial_parameters, which fedstudy supplies"
+            "API. To port it, subclass flwr.serverapp.strategy.FedAvg instead; rename "
+            "configure_fit to configure_train and aggregate_fit to aggregate_train(server_round, "
+            "replies); read each reply's content['arrays'] and content['metrics']; return "
+            "(ArrayRecord, MetricRecord); and drop initial_parameters, which fedstudy supplies"
         )
 
 

@@ -41,7 +41,7 @@ def to_weights(arrays: Arrays, device: torch.device) -> Weights:
 
 
 def model_key(message: Message) -> str:
-    """The name of the record that holds the model. If a strategy has renamed it, it is the first."""
+    """The name of the record that holds the model. If a strategy renamed it, it is the first."""
     names = [name for name in message.content.array_records if name != BUFFERS]
     return PARAMETERS if PARAMETERS in names else names[0]
 

@@ -170,7 +170,7 @@ class Simulation:
     def _measure_client(self, client: int, test: np.ndarray, tested: tuple[Tensor, Tensor]) -> Row:
         """A client's own model on its holdout and its test examples.
 
-        `tested` is the global model's result on the latter, which serves if the client has no other.
+        `tested` is the global model's result on the latter, for a client without a model.
         """
         model = self.trainer.model.module  # still holds the global weights, unless personalised
         if self.trainer.method.is_personalised:

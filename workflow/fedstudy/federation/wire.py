@@ -29,7 +29,7 @@ def act_as_server() -> Run:
 
 
 def transmit(message: Message) -> tuple[Message, int]:
-    """Encode and decode a message as Flower's transport does. Returns what arrives, and its size."""
+    """Encode and decode a message as Flower's transport does. Returns it, and its size."""
     with no_object_id_recompute():
         message_id = message.object_id
         parts = {key: part.deflate() for key, part in get_all_nested_objects(message).items()}

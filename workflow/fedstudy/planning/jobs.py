@@ -27,7 +27,7 @@ class Job(Spec):
     reads: Reads = {}  # what planning saw its plug-ins read
 
     def links(self) -> dict[Path, Path]:
-        """The outputs that its rule declares, each with the file in the cache that it stands for."""
+        """The outputs that its rule declares, each with the cached file that it stands for."""
         raise NotImplementedError
 
 

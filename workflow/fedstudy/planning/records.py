@@ -51,7 +51,7 @@ def present_reads(record: Record, fingerprints: Fingerprints) -> Reads:
 def revised(spec: RunSpec, cache: Cache, fingerprints: Fingerprints) -> RunSpec:
     """The spec, under another key if something that its stored run read has changed since.
 
-    Planning cannot see what a plug-in will open in its tenth round, or whether a job will get a GPU.
+    Planning cannot see what a plug-in will open in its tenth round, or whether a job gets a GPU.
     The stored run is left where it is, so undoing the change brings it back.
     """
     while record := finished_record(cache, spec.name):

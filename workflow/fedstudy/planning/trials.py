@@ -65,8 +65,8 @@ def _refuse_single_examples(dataset: Dataset, runs: Runs, plugins: Plugins) -> N
                 name = f" ('{names[client]}')" if names else ""
                 raise UserError(
                     f"{problem} client {client}{name} has only one to train on, under "
-                    f"'{entry.distribution}' with seed {entry.seed}. Give it more examples, leave it "
-                    "out, or use GroupNorm"
+                    f"'{entry.distribution}' with seed {entry.seed}. Give it more examples, "
+                    "leave it out, or use GroupNorm"
                 )
 
 

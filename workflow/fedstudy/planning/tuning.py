@@ -28,7 +28,7 @@ def tuning_entries(plan: Plan) -> list[Entry]:
 
 
 def chosen_entries(plan: Plan, record_of: Callable[[str], Record]) -> list[Entry]:
-    """The entries of each cell's point with the highest mean holdout accuracy. The first wins ties."""
+    """The entries of each cell's best point by mean holdout accuracy. The first wins a tie."""
     scores: dict[tuple[str, ...], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for entry in tuning_entries(plan):
         accuracy = holdout_accuracy(record_of(entry.run))

@@ -32,7 +32,7 @@ def claim_device(wanted: str, locks: Path) -> Iterator[torch.device]:
 
 
 def claim_card(cards: int, locks: Path) -> tuple[int, BinaryIO]:
-    """A card, and the lock that holds our place on it. Every card gets one job before any gets two."""
+    """A card, and the lock that holds our place on it. Jobs spread evenly over the cards."""
     for slot in count():
         with suppress(BlockingIOError):
             return slot % cards, lock(locks / f"{socket.gethostname()}-{slot}", wait=False)

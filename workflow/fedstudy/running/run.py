@@ -36,7 +36,7 @@ def federate(
     """Put the finished run's record and checkpoint into the cache."""
     cache, spec = job.layout.cache, job.spec
     result = cache.checkpoint(spec.name)
-    # A forced run trains in a folder of its own, so the old result stays until the new one is whole.
+    # A forced run trains in a folder of its own, so the old result stays until it has ended.
     working = (
         result.parent / f"{REDO}{job.redo}-{spec.rounds}" / result.name if job.redo else result
     )

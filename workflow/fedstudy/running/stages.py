@@ -1,20 +1,15 @@
-"""The stages that draw from a study's folder: as Snakemake's rules, or all through `redraw`.
+"""The stages that draw from a study's folder: as Snakemake's rules, or all in redraw.py.
 
 A stage writes nothing. It returns each file's content by its path in the folder, and may read
 there what earlier stages returned.
 """
 
-import shutil
 from collections.abc import Callable
-from pathlib import Path
 
 from fedstudy.analysis.measures import per_run
 from fedstudy.analysis.results import Results, csv_bytes
 from fedstudy.analysis.summary import pool, summarise
-from fedstudy.core.files import write
-from fedstudy.core.locations import REFERENCE
 from fedstudy.render.contents import Contents
-from fedstudy.render.final_message import final_message
 from fedstudy.render.formats.latex_table import table_source
 from fedstudy.render.outline import table_file
 from fedstudy.render.page import page_source
@@ -62,23 +57,3 @@ def paper(results: Results) -> Files:
 STAGES: dict[str, Callable[[Results], Files]] = {
     stage.__name__: stage for stage in (summary, tables, figures, page, paper)
 }
-
-
-def draw(results: Results, stage: str) -> None:
-    """Run one stage, and write its files into the folder."""
-    for path, content in STAGES[stage](results).items():
-        write(results.folder / path, content)
-
-
-def redraw(folder: Path) -> str:
-    """Returns the closing message. The reference results are drawn in a copy."""
-    if folder.resolve() == REFERENCE:
-        folder = shutil.copytree(
-            REFERENCE, REFERENCE.with_name("reference-redrawn"), dirs_exist_ok=True
-        )
-    results = Results(folder)
-    has_latex = shutil.which("latexmk") is not None
-    for stage in STAGES:
-        if stage != "paper" or has_latex:
-            draw(results, stage)
-    return final_message(folder, has_latex=has_latex)

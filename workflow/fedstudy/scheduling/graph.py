@@ -63,7 +63,7 @@ class JobGraph:
         return [self.folder / name for name in self.header.outputs[stage]]
 
     def if_outdated(self, stage: str) -> list[Path]:
-        """An input that never exists, which makes Snakemake run a stage whatever its files' times."""
+        """An input that never exists, so that Snakemake runs a stage whatever its files' times."""
         is_needed = stage in self.header.outdated and all(map(Path.exists, self.files(stage)))
         return [self.outdated_marker] if is_needed else []
 

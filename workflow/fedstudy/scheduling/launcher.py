@@ -22,7 +22,7 @@ def launcher_script(layout: Layout, python: str) -> str:
     kernels = {"FEDSTUDY_KERNELS": str(layout.cache.root.absolute() / "kernels")}
     variables = TRAINING_ENVIRONMENT | MEMORY_ENVIRONMENT | kernels
     exports = [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
-    # PYTHONPATH is left alone, since a site's own torch may need it. -P keeps out the working folder.
+    # PYTHONPATH is left alone, since a site's torch may need it. -P keeps out the working folder.
     program = (
         f"import sys; sys.path.insert(0, {str(layout.code.absolute())!r}); "
         "from fedstudy.running.jobs import main; main()"

@@ -40,8 +40,8 @@ SORTS: dict[str, tuple[type[Kind], Mapping[str, type[Kind]]]] = {
 def reference_page() -> str:
     parts = [
         "# Study keys",
-        "Every key of a [study file](study.md), with its default. This page is made from the schema "
-        "by `python -m fedstudy.study.reference`.",
+        "Every key of a [study file](study.md), with its default. This page is made from the "
+        "schema by `python -m fedstudy.study.reference`.",
         *_section("## Top level", Study),
         *_section("## `training`", training.Training, defaults=training.defaults()),
         *_section("## `experiments`", Experiment),

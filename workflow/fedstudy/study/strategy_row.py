@@ -45,8 +45,8 @@ class StrategyKind(Kind):
     training: Training = Field(default=Training(), description="Training keys for this strategy")
     tune: dict[str, Distinct[JsonValue]] = Field(
         default={},
-        description="Values to try for the strategy's arguments, training keys, `client.<argument>` "
-        "and `model.<argument>`",
+        description="Values to try for the strategy's arguments, training keys, "
+        "`client.<argument>` and `model.<argument>`",
     )
 
     client_side: ClassVar[str | None] = None  # module:name of what the method adds to any client
