@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 
 from fedstudy.analysis.results import FORMAT, RUN, Results, write_csv
 from fedstudy.core.files import write
-from fedstudy.running.stages import STAGES
+from fedstudy.running.stages import STAGES, contents_of
 from fedstudy.study.schema import AXES, Study
 
 ROOT = Path(__file__).parents[1]
@@ -136,7 +136,7 @@ def _tuning_rows(labels, tune):
 
 
 def tables_of(results):
-    return {table.name: table for table in stages.contents_of(results).tables}
+    return {table.name: table for table in contents_of(results).tables}
 
 
 def lines_of(table):

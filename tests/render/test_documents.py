@@ -11,6 +11,7 @@ from madeup import PAPER, draw, lines_of, made_up, tables_of
 from fedstudy.analysis.results import FORMAT, Results
 from fedstudy.core.errors import UserError
 from fedstudy.running.redraw import redraw
+from fedstudy.running.stages import contents_of
 
 ODD = ["Fed_Avg 50% & co", '#1 $x$ \\bad <b>"é"', "_ñ~^{ü}--x", "[a]*"]
 
@@ -84,7 +85,7 @@ def test_tables_one_and_two_have_the_papers_shape(tmp_path):
             "large": {"clients": 20, "rounds": 2, "datasets": ["D"]},
         },
     }
-    one, two = stages.contents_of(made_up(tmp_path, settings, row)).main_tables
+    one, two = contents_of(made_up(tmp_path, settings, row)).main_tables
 
     assert lines_of(one)[1] == "D B *60.00 2.000 0.0100 1.00 0.1000 50.00 *1.000 0.0100 1.00 0.1000"
     assert (
