@@ -171,6 +171,17 @@ def test_follows_its_rule_over_several_rounds(kind):
         np.testing.assert_allclose(bench.step(updates), expected, atol=2e-5)
 
 
+def test_fedadam_without_bias_correction_is_the_papers_rule():
+    bench, rng = Bench("fedadam", bias_correction=False), np.random.default_rng(0)
+    m = v = 0
+    for _ in range(4):
+        updates = rng.normal(size=(N, 10))
+        m = 0.9 * m + 0.1 * (SHARES @ updates)
+        v = 0.99 * v + 0.01 * (SHARES @ updates) ** 2
+        expected = bench.weights + 0.1 * m / (np.sqrt(v) + 1e-3)
+        np.testing.assert_allclose(bench.step(updates), expected, atol=2e-5)
+
+
 @pytest.mark.parametrize("kind", STRATEGIES)
 def test_contract(kind):
     """Stays put when no client moves, keeps the layers, and carries on after being pickled."""

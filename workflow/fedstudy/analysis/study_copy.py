@@ -9,7 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from fedstudy.core.settings import InputSettings, TrainingSettings
-from fedstudy.core.specs import digest
+from fedstudy.core.specs import Component, digest
 from fedstudy.planning.expansion import Entry
 from fedstudy.planning.plan import Plan
 from fedstudy.study import training
@@ -21,6 +21,7 @@ FIRST_SETTINGS = {
     *("optimizer", "lr", "momentum", "weight_decay", "batch_size", "epochs"),
     *("mean", "std", "crop", "flip"),
 }
+LATER_ARGUMENTS = {"bias_correction": True}  # of built-in strategies, with their defaults
 OUTSIDE_THE_STUDY = re.compile(r"/.|~[\w.-]*/|(.*/)?\.\./")
 ADDRESS = re.compile(r"[a-z][\w+]*://")
 
@@ -28,7 +29,7 @@ ADDRESS = re.compile(r"[a-z][\w+]*://")
 def study_yaml(study: Study, shapes: dict[str, Shape]) -> bytes:
     """The study with every default spelled out. `shapes` are its datasets', by label."""
     settings = study.model_dump(exclude={*PLACES, "published", "rules"})
-    settings["training"] = training.defaults() | study.training.model_dump(exclude_none=True)
+    settings["training"] = training.spelled_out(study.training)
     for axis in ("datasets", "strategies", "experiments"):
         for label, row in getattr(study, axis).items():
             settings[axis][label]["training"] = row.training.model_dump(exclude_none=True)
@@ -86,11 +87,16 @@ def settings_digest(plan: Plan, entry: Entry) -> str:
             ],
             [study.distributions[entry.distribution].kind, partition.distribution.arguments],
             [partition.clients, partition.holdout, spec.sampled, spec.rounds],
-            [study.strategies[entry.strategy].kind, spec.strategy.arguments],
+            [study.strategies[entry.strategy].kind, _strategy_arguments(spec.strategy)],
             [study.attacks[entry.attack].kind, attack],
             [one.key for one in own_code if one and (one.is_plugin or one is spec.client)],
         ]
     )
+
+
+def _strategy_arguments(strategy: Component) -> dict[str, Any]:
+    left_out = [] if strategy.is_plugin else list(LATER_ARGUMENTS.items())
+    return dict(pair for pair in strategy.arguments.items() if pair not in left_out)
 
 
 def _comparable(cls: Any, values: dict[str, Any]) -> dict[str, Any]:

@@ -1,12 +1,12 @@
 """The settings that training reads. They are plain dataclasses, so training needs only torch."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 from fedstudy.core.errors import UserError
 
-OPTIMIZERS = ("adam", "sgd")
+OPTIMIZERS = ("adam", "adamw", "sgd")
 PRECISIONS = ("float32", "bfloat16")
-SGD_ONLY = ("momentum", "weight_decay")
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,10 @@ class TrainingSettings:
     batch_size: int = 64
     epochs: int = 1
     precision: str = "float32"
+    steps: int = 0  # unless 0, in place of `epochs`
+    lr_decay: float = 1.0
+    cosine_rounds: int = 0  # 0 for no cosine schedule
+    clip_grad_norm: float = 0.0  # 0 for no clipping
 
     def __post_init__(self) -> None:
         """The schema has checked a study's values, but not those that a strategy sends."""
@@ -27,15 +31,23 @@ class TrainingSettings:
             self._refuse("optimizer", f"one of {', '.join(OPTIMIZERS)}")
         if self.precision not in PRECISIONS:
             self._refuse("precision", f"one of {', '.join(PRECISIONS)}")
-        for key in ("batch_size", "epochs"):
-            if not isinstance(getattr(self, key), int) or getattr(self, key) < 1:
-                self._refuse(key, "a whole number from 1 up")
-        for key in ("lr", "momentum", "weight_decay"):
+        lowest = {"batch_size": 1, "steps": 0, "epochs": 0 if self.steps else 1, "cosine_rounds": 0}
+        for key, least in lowest.items():
+            if not isinstance(getattr(self, key), int) or getattr(self, key) < least:
+                self._refuse(key, f"a whole number from {least} up")
+        for key in ("lr", "momentum", "weight_decay", "lr_decay", "clip_grad_norm"):
             if not isinstance(getattr(self, key), int | float) or not getattr(self, key) >= 0:
                 self._refuse(key, "a number from 0 up")
-        for key in SGD_ONLY:
-            if getattr(self, key) and self.optimizer != "sgd":
-                self._refuse(key, "0 unless the optimizer is sgd")
+        if self.momentum and self.optimizer != "sgd":
+            self._refuse("momentum", "0 unless the optimizer is sgd")
+
+    def in_round(self, number: int) -> "TrainingSettings":
+        """These settings with the round's own `lr`. It never depends on how long the run lasts."""
+        lr = self.lr * self.lr_decay ** (number - 1)
+        if self.cosine_rounds:
+            progress = (min(number, self.cosine_rounds) - 1) / self.cosine_rounds
+            lr *= (1 + math.cos(math.pi * progress)) / 2
+        return replace(self, lr=lr)
 
     def _refuse(self, key: str, expected: str) -> None:
         raise UserError(f"config['{key}'] is {getattr(self, key)!r}, but must be {expected}")

@@ -127,6 +127,8 @@ class Jobs:
         shorter = [rounds for rounds in lengths if rounds < spec.rounds]
         source = self.plan.sources[entry.dataset]
         data_mb = source.examples * math.prod(source.shape) // 2**20
+        examples_a_round = spec.sampled * spec.training["steps"] * spec.training["batch_size"]
+        epochs = spec.training["epochs"] or math.ceil(examples_a_round / source.examples)
         return RunJob(
             name=lengths[spec.rounds],
             title=f"run {' / '.join(entry.words())}",
@@ -139,7 +141,7 @@ class Jobs:
             device=self.plan.settings["device"],
             commit=self.plan.commit,
             memory_mb=4000 + 2 * data_mb + 3 * spec.sampled,
-            minutes=min(15 + spec.rounds * spec.training["epochs"] // 5, 240),
+            minutes=min(15 + spec.rounds * epochs // 5, 240),
         )
 
 

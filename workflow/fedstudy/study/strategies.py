@@ -36,15 +36,23 @@ class FedAdagrad(StrategyKind):
     tau: Positive = Field(default=1e-3, description="Added to the step's denominator")
 
 
-class FedAdam(FedAdagrad):
-    """Adam at the server."""
+class Moments(FedAdagrad):
+    """A server's optimiser with running means of the update and of its square."""
 
-    builder = f"{PACKAGE}.fedadam:fedadam"
     beta_1: BelowOne = Field(default=0.9, description="The decay of the mean update")
     beta_2: BelowOne = Field(default=0.99, description="The decay of the mean squared update")
 
 
-class FedYogi(FedAdam):
+class FedAdam(Moments):
+    """Adam at the server."""
+
+    builder = f"{PACKAGE}.fedadam:fedadam"
+    bias_correction: bool = Field(
+        default=True, description="Flower's correction of the rate. `false` is Reddi et al.'s rule"
+    )
+
+
+class FedYogi(Moments):
     """Yogi at the server."""
 
     builder = f"{PACKAGE}.fedyogi:fedyogi"

@@ -1,25 +1,53 @@
 """The `training:` keys, which a dataset, an experiment and a strategy override in turn."""
 
 from dataclasses import asdict
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from fedstudy.core.settings import SGD_ONLY, TrainingSettings
-from fedstudy.study.fields import BelowOne, Count, NonNegative, Place, Section, StudyMistakeError
+from fedstudy.core.settings import TrainingSettings
+from fedstudy.study.fields import (
+    BelowOne,
+    Count,
+    NonNegative,
+    Place,
+    Section,
+    Share,
+    StudyMistakeError,
+    Whole,
+)
 
 DEFAULT_HOLDOUT = 0.2
+LEFT_WITH_SGD = ("momentum", "weight_decay")  # a layer that leaves SGD does not inherit these
 
 
 class Training(Section):
     """How clients train. A dataset, an experiment and a strategy override these, in that order."""
 
-    optimizer: Literal["adam", "sgd"] | None = Field(
-        default=None, description="`adam` or `sgd`. Each client starts a new one every round"
+    optimizer: Literal["adam", "adamw", "sgd"] | None = Field(
+        default=None,
+        description="`adam`, `adamw` or `sgd`. Each client starts a new one every round",
     )
     lr: NonNegative | None = Field(default=None, description="The clients' learning rate")
+    lr_decay: Share | None = Field(
+        default=None, description="After each round, `lr` is multiplied by this"
+    )
+    cosine_rounds: Annotated[Whole, Field(ge=0)] | None = Field(
+        default=None,
+        description="Over this many rounds, `lr` falls along half a cosine towards 0. Later rounds "
+        "keep its last value. 0 is no schedule",
+    )
     momentum: BelowOne | None = Field(default=None, description="For `sgd` only")
-    weight_decay: NonNegative | None = Field(default=None, description="For `sgd` only")
+    weight_decay: NonNegative | None = Field(
+        default=None,
+        description="As in torch: `sgd` and `adam` add it to the gradient, and `adamw` shrinks the "
+        "weights directly",
+    )
+    clip_grad_norm: NonNegative | None = Field(
+        default=None,
+        description="Before each step, the gradient is scaled down to this norm, with any terms "
+        "that the method adds. 0 is no clipping",
+    )
     batch_size: Annotated[Count, Field(le=1_000_000)] | None = Field(
         default=None,
         description="The last batch may be short. With BatchNorm, a last batch of one joins the "
@@ -27,6 +55,11 @@ class Training(Section):
     )
     epochs: Annotated[Count, Field(le=1000)] | None = Field(
         default=None, description="Passes over a client's training examples in a round"
+    )
+    steps: Annotated[Count, Field(le=1_000_000)] | None = Field(
+        default=None,
+        description="In place of `epochs`: the batches that every client takes in a round, from as "
+        "many shuffled passes as that needs",
     )
     precision: Literal["float32", "bfloat16"] | None = Field(
         default=None,
@@ -37,9 +70,22 @@ class Training(Section):
         default=None, description="The share of each client's examples that it never trains on"
     )
 
+    @model_validator(mode="after")
+    def _has_one_length(self) -> Self:
+        if self.epochs and self.steps:
+            raise StudyMistakeError(("steps",), "it takes the place of epochs. Remove one of them")
+        return self
+
 
 def defaults() -> dict[str, Any]:
-    return asdict(TrainingSettings()) | {"holdout": DEFAULT_HOLDOUT}
+    return asdict(TrainingSettings()) | {"steps": None, "holdout": DEFAULT_HOLDOUT}
+
+
+def spelled_out(training: Training) -> dict[str, Any]:
+    """A study's own keys, with the defaults of the others."""
+    values = defaults() | training.model_dump(exclude_none=True)
+    del values["epochs" if training.steps else "steps"]
+    return values
 
 
 def resolve(layers: list[tuple[Place, Training]]) -> tuple[TrainingSettings, float]:
@@ -48,13 +94,14 @@ def resolve(layers: list[tuple[Place, Training]]) -> tuple[TrainingSettings, flo
     origin: dict[str, Place] = {}
     for place, layer in layers:
         given = layer.model_dump(exclude_none=True)
-        if (merged.get("optimizer"), given.get("optimizer")) == ("sgd", "adam"):
-            merged = {key: value for key, value in merged.items() if key not in SGD_ONLY}
+        if merged.get("optimizer") == "sgd" and layer.optimizer not in (None, "sgd"):
+            merged = {key: value for key, value in merged.items() if key not in LEFT_WITH_SGD}
+        if layer.epochs or layer.steps:  # either replaces the other
+            merged |= {"epochs": 0, "steps": 0}
         merged |= given
         origin |= dict.fromkeys(given, place)
     holdout = merged.pop("holdout", DEFAULT_HOLDOUT)
-    for key in SGD_ONLY:
-        if merged.get(key) and merged.get("optimizer") != "sgd":
-            message = "only sgd takes this key. Add 'optimizer: sgd', or remove it"
-            raise StudyMistakeError((*origin[key], key), message)
+    if merged.get("momentum") and merged.get("optimizer") != "sgd":
+        message = "only sgd takes this key. Add 'optimizer: sgd', or remove it"
+        raise StudyMistakeError((*origin["momentum"], "momentum"), message)
     return TrainingSettings(**merged), holdout

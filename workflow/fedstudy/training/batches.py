@@ -54,10 +54,15 @@ class Batches:
     epochs: int
     avoid_single: bool = False  # BatchNorm cannot train on a batch of one
     limit: int | None = None  # on the number of batches
+    steps: int = 0  # unless 0, this many batches in place of `epochs` passes
 
     def with_epochs(self, epochs: int) -> "Batches":
         """The same examples for another number of epochs."""
-        return replace(self, epochs=epochs)
+        return replace(self, epochs=epochs, steps=0)
+
+    def with_steps(self, steps: int) -> "Batches":
+        """The same examples in this many batches, from as many passes as that needs."""
+        return replace(self, steps=steps)
 
     def __len__(self) -> int:
         return len(self.draws)
@@ -81,11 +86,13 @@ class Batches:
         cuts = list(range(self.batch_size, count, self.batch_size))
         if self.avoid_single and cuts and cuts[-1] == count - 1:
             cuts.pop()  # the last example joins the batch before it
+        wanted = self.steps or self.epochs * (len(cuts) + 1)
+        wanted = min(wanted, self.limit or wanted)
         batches: list[np.ndarray] = []
-        for _ in range(self.epochs):
+        while len(batches) < wanted:
             epoch = np.empty((count, COLUMNS), np.int64)
             epoch[:, INDEX] = self.indices[rng.permutation(count)]
             epoch[:, [TOP, LEFT]] = rng.integers(2 * MARGIN + 1, size=(count, 2))
             epoch[:, FLIP] = rng.integers(2, size=count)
-            batches += np.split(epoch, cuts)
-        return batches[: self.limit]
+            batches += np.split(epoch, cuts[:wanted])
+        return batches[:wanted]

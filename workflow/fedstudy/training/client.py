@@ -45,7 +45,10 @@ class Client:
 
     @property
     def training(self) -> TrainingSettings:
-        """This round's training settings: the study's, with any changes by the strategy."""
+        """This round's training settings: the study's, with any changes by the strategy.
+
+        `lr` is this round's own, after `lr_decay` and the cosine schedule.
+        """
         for key in vars(self._settings):
             self.config.get(key)  # counts as reading what the strategy asked for
         return self._settings
@@ -104,6 +107,8 @@ class Client:
 def torch_optimizer(parameters: Iterable[Any], settings: TrainingSettings) -> torch.optim.Optimizer:
     if settings.optimizer == "adam":
         return torch.optim.Adam(parameters, settings.lr, weight_decay=settings.weight_decay)
+    if settings.optimizer == "adamw":
+        return torch.optim.AdamW(parameters, settings.lr, weight_decay=settings.weight_decay)
     return torch.optim.SGD(
         parameters, settings.lr, momentum=settings.momentum, weight_decay=settings.weight_decay
     )

@@ -1,18 +1,18 @@
 """The client's side of a run: the study's client, and what the strategy adds to its training."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import CodeType
 from typing import Any
 
 import torch
-from torch import nn
-from torch.optim.optimizer import register_optimizer_step_pre_hook
+from torch import Tensor, nn
 
 from fedstudy.core.arguments import check_attributes, instantiate
 from fedstudy.training.client import Client, Weights, overrides
+from fedstudy.training.gradients import before_every_step, clip_gradients
 from fedstudy.training.proximal import PROXIMAL_MU, ProximalClient
 
 
@@ -141,32 +141,20 @@ class JoinedClient:
             elif gradients[name] is not weight.grad:  # a hook's own tensor may be laid out any way
                 weight.grad = torch.empty_like(weight).copy_(gradients[name].detach())
 
-    @contextmanager
-    def correcting_optimizers_of(self, model: nn.Module) -> Iterator[None]:
-        """Correct the gradients whenever one of torch's optimisers steps the shared parameters.
+    def clip_gradients(self, weights: Iterable[Tensor]) -> None:
+        clip_gradients(weights, self.client._settings.clip_grad_norm)
 
-        The hook is global, so it also reaches an optimiser that the client makes for itself.
-        """
+    def correcting_optimizers_of(self, model: nn.Module) -> AbstractContextManager[None]:
+        """Whenever an optimiser steps, correct the shared weights' gradients, then clip all."""
         names = {id(w): name for name, w in model.named_parameters() if name in self.client.start}
 
-        def before_step(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> Any:
-            if not any(base.__module__.startswith("torch.optim.") for base in _rules(optimizer)):
-                return None  # a wrapper such as SAM, whose inner optimiser comes next
-            held = [w for group in optimizer.param_groups for w in group["params"]]
-            weights = {names[id(w)]: w for w in held if id(w) in names}
-            closure = kwargs.get("closure", args[1] if len(args) > 1 else None)
-            if weights and closure:
-                return args[:1], {"closure": lambda: self._corrected(closure(), weights)}
-            if weights:
-                self.correct_gradients(weights)
-            return None
+        def correct_and_clip(weights: list[Tensor]) -> None:
+            if shared := {names[id(w)]: w for w in weights if id(w) in names}:
+                self.correct_gradients(shared)
+            self.clip_gradients(weights)
+            self.config.read.add("clip_grad_norm")
 
-        with register_optimizer_step_pre_hook(before_step):
-            yield
-
-    def _corrected(self, loss: Any, weights: Weights) -> Any:
-        self.correct_gradients(weights)
-        return loss
+        return before_every_step(correct_and_clip)
 
     def update(self, weights: Weights) -> Weights:
         weights = self.client.update(weights)
@@ -178,9 +166,6 @@ class JoinedClient:
     def keys_obeyed(self) -> set[str]:
         """The keys of `config` that were read, or acted on."""
         applied = {PROXIMAL_MU} if self.proximal and self.steps_taken else set()
+        if "lr" in self.config.read:
+            applied |= {"lr_decay", "cosine_rounds"}
         return self.config.read | applied
-
-
-def _rules(optimizer: torch.optim.Optimizer) -> list[type]:
-    """The optimiser's classes, without the base class that every optimiser has."""
-    return [cls for cls in type(optimizer).__mro__ if cls is not torch.optim.Optimizer]

@@ -15,6 +15,7 @@ from fedstudy.training.batches import Batches, Examples
 from fedstudy.training.client import Client, Weights, overrides
 from fedstudy.training.engines.plain import Engine, Fitted
 from fedstudy.training.evaluation import predict
+from fedstudy.training.gradients import before_every_step
 from fedstudy.training.method import JoinedClient, Method, WatchedDict
 from fedstudy.training.model import SharedModel, copied, personal_names, weights_of
 from fedstudy.training.precision import in_precision
@@ -22,7 +23,7 @@ from fedstudy.training.seeding import seed_globals
 from fedstudy.training.tasks import Task
 
 TRAINING_KEYS = [setting.name for setting in fields(TrainingSettings)]
-ALWAYS_OBEYED = {"batch_size", "epochs", "precision"}  # these reach a client whatever its code
+ALWAYS_OBEYED = {"batch_size", "epochs", "steps", "precision"}  # whatever a client's code does
 TRAIN_LOSS = "train_loss"
 
 
@@ -113,11 +114,12 @@ class Trainer:
         )
 
     def personalize(self, request: Request) -> nn.Module:
-        """The model that a client is tested with."""
+        """The model that a client is tested with. This is no round, so `lr` has not decayed."""
         model = self.model.holding(request.parameters | request.buffers | request.personal).train()
         seed_globals(derived_seed(self.seed, "personalize", request.round, request.client))
-        joined, batches = self._join(request)
-        with in_precision(joined.client._settings, self.examples.inputs.device):
+        joined, batches = self._join(request, is_scheduled=False)
+        precision = in_precision(joined.client._settings, self.examples.inputs.device)
+        with precision, before_every_step(joined.clip_gradients):
             own = joined.client.personalize(model, batches)
         if not isinstance(own, nn.Module | None):
             raise UserError(f"personalize must return a model, not {type(own).__name__}")
@@ -125,6 +127,8 @@ class Trainer:
 
     def _settings(self, request: Request) -> TrainingSettings:
         config = {**self.training, **request.config}
+        if self.training.get("steps") and config.get("epochs"):
+            config["steps"] = 0  # the study counts steps, but the strategy asks for epochs
         return TrainingSettings(**{key: config[key] for key in TRAINING_KEYS if key in config})
 
     def _batches(self, request: Request) -> Batches:
@@ -137,9 +141,13 @@ class Trainer:
             settings.epochs,
             avoid_single=self.model.has_batch_norm,
             limit=self.most_steps,
+            steps=settings.steps,
         )
 
-    def _join(self, request: Request) -> tuple[JoinedClient, Batches]:
+    def _join(self, request: Request, is_scheduled: bool = True) -> tuple[JoinedClient, Batches]:
+        settings = self._settings(request)
+        if is_scheduled:
+            settings = settings.in_round(request.round)
         batches = self._batches(request)
         own_targets = self.examples.targets[self.members[request.client]]
         attributes = {
@@ -148,13 +156,13 @@ class Trainer:
             "start": dict(request.parameters),
             "label_counts": self.task.label_counts(own_targets),
             "steps": len(batches),
-            "config": WatchedDict({**self.training, **request.config}),
+            "config": WatchedDict({**self.training, **request.config, "lr": settings.lr}),
             "state": dict(request.state),
             "received": WatchedDict(request.received),
             "reply": {},
             "metrics": {},
             "_task": self.task,
-            "_settings": self._settings(request),
+            "_settings": settings,
         }
         return self.method.join(attributes), batches
 

@@ -19,7 +19,7 @@ from fedstudy.training.method import JoinedClient
 
 
 class FusedOptimizer:
-    """Steps `weights` as a new torch.optim.Adam or SGD would, after calling `before_step`."""
+    """Steps `weights` as a new optimiser of torch's would, after calling `before_step`."""
 
     def __init__(
         self, weights: Weights, settings: TrainingSettings, before_step: Callable[[], None]
@@ -49,11 +49,12 @@ class FusedOptimizer:
         present = [gradient for gradient in gradients if gradient is not None]
         means, squares, counts = map(list, zip(*map(self._state_of, used), strict=True))
         settings = self.settings
-        if settings.optimizer == "adam":
+        if settings.optimizer != "sgd":
             adam(
                 values, present, means, squares, [], counts, fused=True,
                 capturable=values[0].is_cuda, lr=settings.lr, beta1=0.9, beta2=0.999,
                 eps=1e-8, weight_decay=settings.weight_decay, amsgrad=False, maximize=False,
+                decoupled_weight_decay=settings.optimizer == "adamw",
             )  # fmt: skip
         else:
             sgd(
@@ -87,9 +88,12 @@ class FusedStepEngine(Engine):
         client = joined.client
         weights: Weights = dict(model.named_parameters())
         shared = {name: weights[name] for name in client.start}
-        optimizer = FusedOptimizer(
-            weights, client.training, lambda: joined.correct_gradients(shared)
-        )
+
+        def correct_and_clip() -> None:
+            joined.correct_gradients(shared)
+            joined.clip_gradients(weights.values())
+
+        optimizer = FusedOptimizer(weights, client.training, correct_and_clip)
         vars(client)["make_optimizer"] = lambda _: optimizer
         client.fit(model, batches)
         del vars(client)["make_optimizer"]

@@ -169,6 +169,16 @@ class Stack:
         return [self.losses.clone(), *copied(self.weights).values()]
 
     def _before_step(self) -> None:
+        gradients = {name: w.grad for name, w in self.weights.items() if w.grad is not None}
         if self.proximal:
-            gradients = {name: w.grad for name, w in self.weights.items() if w.grad is not None}
             self.proximal.gradient(gradients, {n: w.detach() for n, w in self.weights.items()})
+        if most := self.optimizer.settings.clip_grad_norm:
+            _clip_each_client(list(gradients.values()), most)
+
+
+def _clip_each_client(gradients: list[Tensor], most: float) -> None:
+    """torch's `clip_grad_norm_`, for each place along the first axis."""
+    by_layer = torch.stack([g.reshape(len(g), -1).norm(dim=1) for g in gradients])
+    factors = (most / (by_layer.norm(dim=0) + 1e-6)).clamp(max=1)
+    for gradient in gradients:
+        gradient.mul_(factors.view(-1, *[1] * (gradient.dim() - 1)))
