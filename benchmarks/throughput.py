@@ -6,12 +6,11 @@ The figure is CPU time, summed over a contestant's processes, which a busy machi
 import argparse
 import os
 import re
+import signal
 import subprocess
 import sys
-from collections import defaultdict
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory, TemporaryFile
 
 import psutil
@@ -30,52 +29,78 @@ PEERS = {
 ROUND_ENDED = re.compile(r"round [1-9]\d*/\d+  accuracy ([\d.]+)")
 
 
-def cpu_seconds(pid: int) -> float:
-    """What a process and all its descendants have used so far."""
-    parent = psutil.Process(pid)
-    total = 0.0
-    for process in [parent, *parent.children(recursive=True)]:
-        with suppress(psutil.NoSuchProcess):
-            used = process.cpu_times()
-            total += used.user + used.system + used.children_user + used.children_system
-    return total
+class Contestant:
+    """A program that prints a line after each round. It is paused while the others play."""
 
-
-def measure(command: list[object], environment: dict[str, str]) -> tuple[float, float]:
-    """The mean seconds of a round after the first, and the last accuracy."""
-    ends = []
-    with TemporaryFile("w+") as errors:
-        process = subprocess.Popen(
+    def __init__(self, command: list[object], environment: dict[str, str]) -> None:
+        self.errors = TemporaryFile("w+")  # noqa: SIM115 - `stop` closes it
+        self.process = psutil.Popen(
             list(map(str, command)),
             stdout=subprocess.PIPE,
-            stderr=errors,
+            stderr=self.errors,
             text=True,
             env=environment,
         )
-        for line in process.stdout:
-            if found := ROUND_ENDED.match(line):
-                ends.append(cpu_seconds(process.pid))
-                accuracy = float(found[1])
-        if process.wait() or len(ends) < 2:
-            errors.seek(0)
-            sys.exit(f"{command} failed:\n{errors.read()[-3000:]}")
-    return (ends[-1] - ends[0]) / (len(ends) - 1), accuracy
+        self.ends: list[float] = []  # its CPU seconds at the end of each round
+        self.accuracy = ""
+
+    def play_round(self) -> None:
+        self._signal(signal.SIGCONT)
+        found = next(filter(None, map(ROUND_ENDED.match, self.process.stdout)), None)
+        if not found:
+            self.errors.seek(0)
+            sys.exit(f"{self.process.args} failed:\n{self.errors.read()[-3000:]}")
+        self._signal(signal.SIGSTOP)
+        self.ends.append(self._cpu_seconds())
+        self.accuracy = found[1]
+
+    @property
+    def seconds(self) -> float:
+        """The mean of its rounds after the first."""
+        return (self.ends[-1] - self.ends[0]) / (len(self.ends) - 1)
+
+    def stop(self) -> None:
+        self._signal(signal.SIGKILL)
+        self.process.communicate()
+        self.errors.close()
+
+    def _family(self) -> list[psutil.Process]:
+        return [self.process, *self.process.children(recursive=True)]
+
+    def _signal(self, number: int) -> None:
+        for process in self._family():
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+
+    def _cpu_seconds(self) -> float:
+        total = 0.0
+        for process in self._family():
+            with suppress(psutil.NoSuchProcess):
+                used = process.cpu_times()
+                total += used.user + used.system + used.children_user + used.children_system
+        return total
 
 
 def compare(name: str, options: argparse.Namespace) -> None:
-    """The contestants take turns, so that a drift in the machine's speed reaches them all."""
-    run = prepare(CASES[name], options.rounds, options)
+    """The contestants take turns by the round, so that a drift in speed reaches them all."""
+    planned = options.rounds + 2  # neither the first round nor the last is like the others
+    run = prepare(CASES[name], planned, options)
     for_peers = os.environ | TRAINING_ENVIRONMENT | {"CUDA_VISIBLE_DEVICES": ""}
-    results = defaultdict(list)
-    for _ in range(options.repeats):
-        results[OURS].append(measure(run.command(), run.environment()))
-        for peer in options.peers:
-            command = [*PEERS[peer], name, options.rounds, *run.data]
-            results[peer].append(measure(command, for_peers))
-    seconds = {who: median(time for time, _ in own) for who, own in results.items()}
-    for who, own in results.items():
-        ratio = seconds[who] / seconds[OURS]
-        print(f"| {name} | {who} | {seconds[who]:.3f} | {ratio:.2f} | {own[-1][1]} |", flush=True)
+    programs = {OURS: (run.command(), run.environment())}
+    for peer in options.peers:
+        programs[peer] = ([*PEERS[peer], name, planned, *run.data], for_peers)
+    contestants = {}
+    with ExitStack() as stack:
+        for who, program in programs.items():
+            contestants[who] = Contestant(*program)
+            stack.callback(contestants[who].stop)
+            contestants[who].play_round()
+        for _ in range(options.rounds):
+            for contestant in contestants.values():
+                contestant.play_round()
+    for who, one in contestants.items():
+        ratio = one.seconds / contestants[OURS].seconds
+        print(f"| {name} | {who} | {one.seconds:.3f} | {ratio:.2f} | {one.accuracy} |", flush=True)
 
 
 def main() -> None:
@@ -83,8 +108,7 @@ def main() -> None:
     add_data_options(parser)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=["plain"])
-    parser.add_argument("--rounds", type=int, default=4)
-    parser.add_argument("--repeats", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=4, help="how many are timed")
     options = parser.parse_args()
     print("| Case | Contestant | CPU seconds a round | Over ours | Accuracy (%) |")
     print("|---|---|--:|--:|--:|")
