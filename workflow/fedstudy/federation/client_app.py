@@ -1,6 +1,7 @@
 """The clients' Flower app: it turns messages into requests to train, and results into replies."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any, cast
 
 import numpy as np
@@ -60,7 +61,7 @@ class Clients:
         config: dict[str, Any] = {}
         for records_of_values in (content.metric_records, content.config_records):
             for values in records_of_values.values():
-                config.update(values)
+                config.update({key: copy(value) for key, value in values.items()})  # lists too
         state, personal = load_state(stored, self.device)
         return Request(
             client=client,

@@ -10,7 +10,8 @@ from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid
 
 from fedstudy.core.errors import UserError, during
-from fedstudy.federation.wire import FIRST_NODE, act_as_server, is_drop_out, transmit
+from fedstudy.federation.transport import deliver
+from fedstudy.federation.wire import FIRST_NODE, act_as_server, is_drop_out
 
 PATIENCE_SECONDS = 3  # with a strategy that keeps asking for nodes
 Exchange = list[tuple[int, Message]]  # messages, each with the number of its client
@@ -27,7 +28,7 @@ class Traffic:
 
 
 class LocalGrid(Grid):
-    """Encodes each message as Flower's transport does, and has a ClientApp answer it.
+    """Delivers each message, measures its cost in Flower's format, and has a ClientApp answer it.
 
     `before_answering` sees each batch of messages first, so that clients can train together.
     `tamper` may change each batch of replies on their way back, and is not timed.
@@ -89,20 +90,19 @@ class LocalGrid(Grid):
 
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
         self._asked_at.clear()
-        began = perf_counter()
-        ids = []
+        messages = list(messages)
         for message in messages:
             if not 0 <= message.metadata.dst_node_id - FIRST_NODE < self.clients:
                 raise UserError(
                     f"the strategy wrote to node {message.metadata.dst_node_id}, which does not "
                     "exist. Take the ids from grid.get_node_ids()"
                 )
-            arrived, size = transmit(message)
-            self.traffic.bytes_down += size
-            self._waiting[arrived.metadata.message_id] = arrived
-            ids.append(arrived.metadata.message_id)
-        self.traffic.comm_time += perf_counter() - began
-        return ids
+        delivery = deliver(messages)
+        self.traffic.bytes_down += delivery.size
+        self.traffic.comm_time += delivery.seconds
+        by_id = {message.metadata.message_id: message for message in delivery.messages}
+        self._waiting |= by_id
+        return list(by_id)
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
         messages = [self._waiting.pop(id_) for id_ in message_ids if id_ in self._waiting]
@@ -112,11 +112,10 @@ class LocalGrid(Grid):
         replies = [(client, self._answer(client, message)) for client, message in requests]
         self.traffic.train_time += perf_counter() - began
         self.tamper(replies)
-        began = perf_counter()
-        transmitted = [transmit(reply) for _, reply in replies]
-        self.traffic.bytes_up += sum(size for _, size in transmitted)
-        self.traffic.comm_time += perf_counter() - began
-        return [arrived for arrived, _ in transmitted]
+        delivery = deliver([reply for _, reply in replies])
+        self.traffic.bytes_up += delivery.size
+        self.traffic.comm_time += delivery.seconds
+        return delivery.messages
 
     def send_and_receive(
         self, messages: Iterable[Message], *, timeout: float | None = None

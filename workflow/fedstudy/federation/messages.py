@@ -1,11 +1,15 @@
 """Read and write the records in Flower's messages."""
 
+import io
+import math
 from collections.abc import Mapping
+from functools import cache, lru_cache
 from typing import cast
 
 import numpy as np
 import torch
 from flwr.app import Array, ArrayRecord, Message, MetricRecord
+from numpy.lib import format as npy
 
 from fedstudy.training.client import Weights
 
@@ -17,15 +21,48 @@ BUFFERS = "buffers"
 METRICS = "metrics"
 # The metric by which Flower's strategies weigh a reply
 WEIGHT = "num-examples"
+NUMPY_FORMAT = "numpy.ndarray"  # Flower's name for the bytes of an .npy file
 
 
 def to_record(arrays: Mapping[str, np.ndarray]) -> ArrayRecord:
-    # Always in C order, or equal arrays could differ in their bytes and in the order of their sums.
-    return ArrayRecord({name: Array(np.asarray(a, order="C")) for name, a in arrays.items()})
+    """The record that Flower would make, with each array's values copied only once."""
+    record = ArrayRecord()
+    for name, given in arrays.items():
+        # Always in C order, or equal arrays could differ in their bytes and in the order of sums.
+        array = np.asarray(given, order="C")
+        dtype = _name_of(array.dtype)
+        data = b"".join((_npy_header(dtype, array.shape), array.data))
+        record[name] = Array(dtype, array.shape, NUMPY_FORMAT, data)
+    return record
 
 
 def from_record(record: object) -> Arrays:
-    return {name: array.numpy() for name, array in cast(ArrayRecord, record).items()}
+    return {name: view.copy() for name, view in views_of(record).items()}
+
+
+def views_of(record: object) -> Arrays:
+    """A record's arrays without a copy. They are read-only."""
+    return {name: _view_of(array) for name, array in cast(ArrayRecord, record).items()}
+
+
+def _view_of(array: Array) -> np.ndarray:
+    if array.stype == NUMPY_FORMAT:
+        header = _npy_header(array.dtype, tuple(array.shape))
+        if array.data.startswith(header):  # unless another's code has stored it in Fortran order
+            return np.frombuffer(array.data, array.dtype, offset=len(header)).reshape(array.shape)
+    return array.numpy()
+
+
+@lru_cache(maxsize=4096)
+def _npy_header(dtype: str, shape: tuple[int, ...]) -> bytes:
+    """Writing or parsing this takes NumPy longer than copying a small model does."""
+    header = io.BytesIO()
+    fields = {"descr": npy.dtype_to_descr(np.dtype(dtype)), "fortran_order": False, "shape": shape}
+    npy.write_array_header_1_0(header, fields)
+    return header.getvalue()
+
+
+_name_of = cache(str)  # NumPy works a type's name out anew each time
 
 
 def to_arrays(weights: Weights) -> Arrays:
@@ -41,13 +78,25 @@ def to_weights(arrays: Arrays, device: torch.device) -> Weights:
 
 
 def model_key(message: Message) -> str:
+<<<<<<< Updated upstream
     """The name of the record that holds the model. If a strategy renamed it, it is the first."""
     names = [name for name in message.content.array_records if name != BUFFERS]
     return PARAMETERS if PARAMETERS in names else names[0]
+=======
+    """The name of the record that holds the model. If a strategy has renamed it, it is the first."""
+    if isinstance(message.content.get(PARAMETERS), ArrayRecord):
+        return PARAMETERS
+    return next(name for name in message.content.array_records if name != BUFFERS)
+>>>>>>> Stashed changes
 
 
 def parameters_of(message: Message) -> Arrays:
     return from_record(message.content[model_key(message)])
+
+
+def parameter_views(message: Message) -> Arrays:
+    """Like `parameters_of`, but read-only and without a copy."""
+    return views_of(message.content[model_key(message)])
 
 
 def set_parameters(message: Message, arrays: Arrays) -> None:
@@ -74,6 +123,15 @@ def unflatten(vector: np.ndarray, like: Arrays) -> Arrays:
         name: piece.reshape(array.shape).astype(array.dtype)
         for (name, array), piece in zip(like.items(), pieces, strict=True)
     }
+
+
+def distance(arrays: Arrays, start: Arrays) -> float:
+    """The Euclidean distance between two models."""
+    squares = 0.0
+    for name, array in arrays.items():
+        difference = np.subtract(array, start[name], dtype=np.float64).ravel()
+        squares += float(difference @ difference)
+    return math.sqrt(squares)
 
 
 def is_finite(arrays: Arrays) -> bool:

@@ -17,10 +17,10 @@ from fedstudy.federation.messages import (
     BUFFERS,
     WEIGHT,
     Arrays,
-    flatten,
+    distance,
     from_record,
     metrics_of,
-    parameters_of,
+    parameter_views,
     successful,
     to_record,
 )
@@ -53,8 +53,7 @@ class Server:
     def describe(self, replies: list[Message]) -> dict[str, Any]:
         """Measure the replies. This comes before aggregation, which may use them up."""
         answers = successful(replies)
-        start = flatten(self.parameters)
-        norms = np.array([np.linalg.norm(flatten(parameters_of(r)) - start) for r in answers])
+        norms = np.array([distance(parameter_views(reply), self.parameters) for reply in answers])
         broken = ~np.isfinite(norms)
         clip_norm = find_attribute(self.strategy, "clipping_norm")
         return {
