@@ -78,16 +78,10 @@ def to_weights(arrays: Arrays, device: torch.device) -> Weights:
 
 
 def model_key(message: Message) -> str:
-<<<<<<< Updated upstream
     """The name of the record that holds the model. If a strategy renamed it, it is the first."""
-    names = [name for name in message.content.array_records if name != BUFFERS]
-    return PARAMETERS if PARAMETERS in names else names[0]
-=======
-    """The name of the record that holds the model. If a strategy has renamed it, it is the first."""
     if isinstance(message.content.get(PARAMETERS), ArrayRecord):
         return PARAMETERS
     return next(name for name in message.content.array_records if name != BUFFERS)
->>>>>>> Stashed changes
 
 
 def parameters_of(message: Message) -> Arrays:
