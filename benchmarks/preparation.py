@@ -65,10 +65,11 @@ def _study(case: Case, dataset: dict[str, str], rounds: int) -> dict[str, Any]:
         "std": case.source.std,
         "augment": ["crop", "flip"] if case.augment else [],
     }
+    training = {key: value for key, value in asdict(case.training).items() if value}
     experiment = {"clients": case.clients, "participation": case.participation, "rounds": rounds}
     return {
         "seeds": [0],
-        "training": asdict(case.training) | {"holdout": case.holdout},
+        "training": training | {"holdout": case.holdout},
         "datasets": {"D": dataset | inputs | {"model": case.model}},
         "distributions": {"P": {"kind": case.distribution}},
         "experiments": {"main": experiment},
