@@ -31,8 +31,8 @@ def parts_of(plan_file, run):
     dataset = Dataset.open(plan.cache.dataset(spec.partition.dataset))
     partition = Partition.open(plan.cache.partition(spec.partition.key))
     inputs, labels = dataset.train_inputs, dataset.train_labels
-    examples = assembly.build_examples(spec, inputs, labels, torch.device("cpu"))
     with Plugins(plan.layout.study_folder) as plugins:
+        examples = assembly.build_examples(spec, plugins, inputs, labels, torch.device("cpu"))
         strategy = assembly.build_strategy(spec, plugins)
         members = partition.examples(held_out=False)
         trainer = assembly.build_trainer(spec, plugins, Task(3), examples, members)

@@ -47,9 +47,8 @@ def collect_study(plan: Plan) -> dict[str, bytes]:
         tables["tuning.csv"] = pd.DataFrame(rows, columns=TUNING_COLUMNS)
     if plan.published:
         tables["published.csv"] = pd.DataFrame(plan.published)
-    shapes = {label: source.shape for label, source in plan.sources.items()}
     return {name: csv_bytes(table) for name, table in tables.items()} | {
-        "study.yaml": study_yaml(plan.study, shapes),
+        "study.yaml": study_yaml(plan.study, plan.sources),
         "provenance.json": json.dumps(_provenance(plan, records), indent=2).encode(),
     }
 

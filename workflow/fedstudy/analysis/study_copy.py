@@ -8,12 +8,14 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from fedstudy.core.forms import IMAGES
 from fedstudy.core.settings import InputSettings, TrainingSettings
 from fedstudy.core.specs import Component, digest
 from fedstudy.planning.expansion import Entry
 from fedstudy.planning.plan import Plan
 from fedstudy.study import training
-from fedstudy.study.datasets import Shape
+from fedstudy.study.dataset_kinds import Source
+from fedstudy.study.datasets import IMAGE_KEYS
 from fedstudy.study.schema import PLACES, Study
 
 # Stored results are matched by a digest of these. A later setting counts only where it is changed.
@@ -26,8 +28,8 @@ OUTSIDE_THE_STUDY = re.compile(r"/.|~[\w.-]*/|(.*/)?\.\./")
 ADDRESS = re.compile(r"[a-z][\w+]*://")
 
 
-def study_yaml(study: Study, shapes: dict[str, Shape]) -> bytes:
-    """The study with every default spelled out. `shapes` are its datasets', by label."""
+def study_yaml(study: Study, sources: dict[str, Source]) -> bytes:
+    """The study with every default spelled out. `sources` are its datasets', by label."""
     settings = study.model_dump(exclude={*PLACES, "published", "rules"})
     settings["training"] = training.spelled_out(study.training)
     for axis in ("datasets", "strategies", "experiments"):
@@ -36,8 +38,12 @@ def study_yaml(study: Study, shapes: dict[str, Shape]) -> bytes:
     for label, row in settings["datasets"].items():
         if not study.datasets[label].is_plugin:
             row.pop("url", None)
-        if label in shapes and not row["model"]:
-            row["model"] = study.datasets[label].model_for(shapes[label]).kind
+        source = sources.get(label)
+        if source and not row["model"]:
+            row["model"] = study.datasets[label].model_for(source.shape, source.input_kind).kind
+        if source and source.input_kind != IMAGES:
+            for key in IMAGE_KEYS:
+                del row[key]
     # Experiments hold only labels and numbers, and a label may look like a path.
     published = {k: v if k == "experiments" else without_places(v) for k, v in settings.items()}
     yaml = YAML(typ="safe", pure=True)
@@ -90,6 +96,8 @@ def settings_digest(plan: Plan, entry: Entry) -> str:
             [study.strategies[entry.strategy].kind, _strategy_arguments(spec.strategy)],
             [study.attacks[entry.attack].kind, attack],
             [one.key for one in own_code if one and (one.is_plugin or one is spec.client)],
+            *([spec.skew.arguments] if spec.skew else []),
+            *([spec.model.arguments] if spec.model.arguments and not spec.model.is_plugin else []),
         ]
     )
 

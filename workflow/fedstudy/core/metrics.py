@@ -15,6 +15,22 @@ class Metric:
     better: Literal["higher", "lower"] | None = None
 
 
+@dataclass(frozen=True)
+class Score:
+    """The metric by which a dataset's runs are ranked, compared and tuned."""
+
+    name: str  # as a study gives it
+    words: str  # within a sentence
+    short: str  # over a column
+    unit: str
+    better: Literal["higher", "lower"]
+
+    @property
+    def sign(self) -> int:
+        """Multiplied by this, a higher value is always better."""
+        return 1 if self.better == "higher" else -1
+
+
 # Columns of rounds.csv.
 ROUND_METRICS = {
     "accuracy": Metric("The global model's accuracy on the test set", FRACTION, "higher"),

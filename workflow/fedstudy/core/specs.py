@@ -75,9 +75,14 @@ class RunSpec(Spec):
     """One strategy on one partition, from the initial model to the last round."""
 
     partition: PartitionSpec
+    skew: Component | None = None  # changes each client's inputs
+    input_kind: Component  # the class that makes batches of images, rows or tokens
+    task: Component | None = None  # without one, classification
+    metric: Component | None = None  # gives the run's score; without one, that is its accuracy
     inputs: dict[str, Any]  # fields of InputSettings
     training: dict[str, Any]  # fields of TrainingSettings
     model: Component
+    facts_for_models: dict[str, Any] = {}  # of the data, beyond its shape and classes
     strategy: Component
     client: Component | None = None  # the study's own
     strategy_client: Component | None = None  # the client side of a built-in method
@@ -99,7 +104,8 @@ class RunSpec(Spec):
     def components(self) -> list[Component]:
         """Those that the run's own job loads."""
         single = [self.model, self.strategy, self.client, self.strategy_client, self.attack]
-        return [component for component in [*single, *self.metrics] if component]
+        of_data = [self.skew, self.input_kind, self.task, self.metric]
+        return [component for component in [*single, *of_data, *self.metrics] if component]
 
     @cached_property
     def key(self) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 
 from fedstudy.core.errors import UserError
 from fedstudy.core.files import replacing, write
+from fedstudy.core.forms import CLASSES, IMAGES, NEXT_TOKEN, REGRESSION, ROWS, TOKENS
 
 DATASET_FORMAT = 2
 PARTITION_FORMAT = 1
@@ -24,7 +25,10 @@ class Dataset:
     """A training set and a test set, with the real client of each example where that is known.
 
     Images are (example, height, width, channel): uint8 for 0 to 255, or float32 as given.
+    Rows are (example, column) in float32, and tokens are (example, position) in int32.
     Labels are positions in `classes`, and owners are positions in `client_names`.
+    A task without classes has targets, and its labels only group the examples for sharing them out:
+    by ranges of a number, or all sequences as one.
     A test example that belongs to none of the training clients has the owner `NO_CLIENT`.
     """
 
@@ -36,6 +40,36 @@ class Dataset:
     owners: np.ndarray | None = None  # the real client of each training example
     test_owners: np.ndarray | None = None  # the real client of each test example
     client_names: list[str] | None = None
+    train_targets: np.ndarray | None = (
+        None  # a number for each example, or a token for each position
+    )
+    test_targets: np.ndarray | None = None
+    vocabulary: int | None = None  # how many tokens there are
+    columns: list[str] | None = None  # what each column of a table's rows holds
+
+    @property
+    def input_kind(self) -> str:
+        if self.train_inputs.ndim == 4:
+            return IMAGES
+        return TOKENS if self.vocabulary else ROWS
+
+    @property
+    def task(self) -> str:
+        if self.train_targets is None:
+            return CLASSES
+        return REGRESSION if self.train_targets.ndim == 1 else NEXT_TOKEN
+
+    @property
+    def outputs(self) -> int:
+        """How many scores a model gives for one answer."""
+        sizes = {CLASSES: len(self.classes), REGRESSION: 1, NEXT_TOKEN: self.vocabulary or 0}
+        return sizes[self.task]
+
+    def targets(self, *, test: bool) -> np.ndarray:
+        """What a model is to predict for the training set, or for the test set."""
+        own = self.test_targets if test else self.train_targets
+        labels = self.test_labels if test else self.train_labels
+        return labels if own is None else own
 
     def save(self, index: Path) -> None:
         """Write the arrays beside `index`, and `index` last, as the sign that they are whole."""
@@ -47,6 +81,8 @@ class Dataset:
             "format": DATASET_FORMAT,
             "classes": self.classes,
             "client_names": self.client_names,
+            "vocabulary": self.vocabulary,
+            "columns": self.columns,
             "arrays": list(arrays),
         }
         write(index, json.dumps(listing).encode())
@@ -63,7 +99,8 @@ class Dataset:
         client_names = listing.get("client_names")
         if client_names is None and "owners" in arrays:  # format 1 only numbered its clients
             client_names = [str(number) for number in range(arrays["owners"].max() + 1)]
-        return cls(classes=listing["classes"], client_names=client_names, **arrays)
+        described = {name: listing.get(name) for name in ("classes", "vocabulary", "columns")}
+        return cls(client_names=client_names, **described, **arrays)
 
     @classmethod
     def is_whole(cls, index: Path) -> bool:

@@ -1,6 +1,7 @@
 """Build the parts of a run from what its spec names."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,11 +14,12 @@ from fedstudy.core.errors import UserError
 from fedstudy.core.randomness import derived_seed
 from fedstudy.core.settings import InputSettings
 from fedstudy.core.specs import RunSpec
+from fedstudy.data.skew import skewed
+from fedstudy.data.store import Dataset, Partition
 from fedstudy.federation.adversary import Adversary
 from fedstudy.training.batches import Examples
 from fedstudy.training.client import Client
 from fedstudy.training.engines.choice import choose_engine
-from fedstudy.training.inputs.images import Images
 from fedstudy.training.method import Method
 from fedstudy.training.model import SharedModel, build_model, call_factory
 from fedstudy.training.tasks import Task
@@ -29,11 +31,26 @@ if TYPE_CHECKING:
 SAMPLE_SIZE = 8  # real examples, on which a model's outputs and the engines are tried
 
 
+def build_task(spec: RunSpec, plugins: "Plugins", dataset: Dataset) -> Task:
+    if not spec.task:
+        return Task(dataset.outputs)
+    return plugins.load(spec.task)(dataset.outputs, **spec.task.arguments)
+
+
+def with_feature_skew(
+    spec: RunSpec, plugins: "Plugins", dataset: Dataset, partition: Partition
+) -> Dataset:
+    if not spec.skew:
+        return dataset
+    change = partial(plugins.load(spec.skew), **spec.skew.arguments)
+    return skewed(dataset, partition, spec.seed, change)
+
+
 def build_examples(
-    spec: RunSpec, inputs: np.ndarray, labels: np.ndarray, device: torch.device
+    spec: RunSpec, plugins: "Plugins", inputs: np.ndarray, targets: np.ndarray, device: torch.device
 ) -> Examples:
-    images = Images(inputs, InputSettings(**spec.inputs), device)
-    return Examples(images, torch.from_numpy(labels).to(device))
+    prepared = plugins.load(spec.input_kind)(inputs, InputSettings(**spec.inputs), device)
+    return Examples(prepared, torch.from_numpy(targets).to(device))
 
 
 def build_strategy(spec: RunSpec, plugins: "Plugins") -> Strategy:
@@ -104,6 +121,7 @@ def model_builder(
     factory = plugins.load(spec.model)
 
     def make() -> nn.Module:
-        return call_factory(factory, spec.model.arguments, tuple(sample.shape[1:]), task.classes)
+        data = (tuple(sample.shape[1:]), task.classes, spec.facts_for_models)
+        return call_factory(factory, spec.model.arguments, *data)
 
     return lambda: build_model(make, derived_seed(spec.seed, "model"), sample)

@@ -1,31 +1,29 @@
 """A whole run in one process: its server, its clients and its test set."""
 
-import math
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from flwr.app import ConfigRecord, Message, RecordDict
-from torch import Tensor
+from torch import nn
 
 from fedstudy.core.errors import during
+from fedstudy.core.forms import UNSCORED
 from fedstudy.core.randomness import derived_seed, stream
 from fedstudy.core.specs import RunSpec
-from fedstudy.data.client_tests import client_tests
 from fedstudy.data.store import Dataset, Partition
 from fedstudy.federation import assembly
 from fedstudy.federation.client_app import Clients
 from fedstudy.federation.client_state import load_state
 from fedstudy.federation.grid import Exchange, LocalGrid
+from fedstudy.federation.measuring import Tester
 from fedstudy.federation.messages import Arrays, is_finite, to_arrays, to_weights
 from fedstudy.federation.server import Server
 from fedstudy.federation.wrappers import clipping_mod
-from fedstudy.training.evaluation import predict
 from fedstudy.training.hidden_state import GlobalsGuard
 from fedstudy.training.model import weights_of
 from fedstudy.training.seeding import seed_globals
-from fedstudy.training.tasks import Task
 from fedstudy.training.trainer import TRAIN_LOSS, Request
 
 if TYPE_CHECKING:
@@ -45,25 +43,26 @@ class Simulation:
         device: torch.device,
         plugins: "Plugins",
     ) -> None:
+        dataset = assembly.with_feature_skew(spec, plugins, dataset, partition)
         self.spec = spec
         self.dataset = dataset
         self.partition = partition
         self.device = device
         self.plugins = plugins
-        self.task = Task(len(dataset.classes))
+        self.task = assembly.build_task(spec, plugins, dataset)
         seed_globals(derived_seed(spec.seed, "plug-ins"))  # they may draw as they are built
         strategy = assembly.build_strategy(spec, plugins)
         self.adversary = assembly.build_adversary(spec, plugins)
-        self.metrics = [(plugins.load(metric), metric.arguments) for metric in spec.metrics]
 
         members = partition.examples(held_out=False)
-        labels = dataset.train_labels
+        targets = self.task.for_training(dataset.targets(test=False))
         if self.adversary:
-            labels = self.adversary.poisoned(labels, members, self.task.classes)
-        train_set = assembly.build_examples(spec, dataset.train_inputs, labels, device)
-        self.test_set = assembly.build_examples(
-            spec, dataset.test_inputs, dataset.test_labels, device
-        )
+            poisoned = self.adversary.poisoned(targets, members, self.task.classes)
+            targets = np.where(targets == UNSCORED, targets, poisoned)  # padding stays padding
+        train_set = assembly.build_examples(spec, plugins, dataset.train_inputs, targets, device)
+        targets = self.task.for_training(dataset.targets(test=True))
+        test_set = assembly.build_examples(spec, plugins, dataset.test_inputs, targets, device)
+        self.tester = Tester(spec, dataset, partition, self.task, train_set, test_set, plugins)
         self.trainer = assembly.build_trainer(spec, plugins, self.task, train_set, members)
         holdouts = partition.examples(held_out=True)
         self.clients = Clients(self.trainer, holdouts, clipping_mod(strategy))
@@ -98,8 +97,8 @@ class Simulation:
     def play_round(self, number: int, previous: Row | None = None) -> Row:
         """One row of the run's record. Round 0 only tests the initial model."""
         if previous and previous["diverged"]:  # nothing comes back from NaN, so the result stands
-            kept = ("accuracy", "loss", "diverged", "metrics")
-            return {"round": number} | {name: previous[name] for name in kept}
+            kept = ("accuracy", "score", "loss", "diverged", "metrics")
+            return {"round": number} | {name: previous[name] for name in kept if name in previous}
         with during(f"round {number}"), np.errstate(all="ignore"):  # divergence is a result
             measured = self._train(number) if number else {}
             tested = self.test()
@@ -140,50 +139,18 @@ class Simulation:
 
     def test(self) -> Row:
         """Measure the global model on the test set."""
-        scores, targets = self._test_scores()
-        row: Row = self.task.measure(scores, targets)
         # Only parameters count here: a buffer may hold infinity on purpose, as a mask does.
-        row["diverged"] = not (math.isfinite(row["loss"]) and is_finite(self.server.parameters))
-        if row["diverged"]:
-            row["loss"] = math.inf
-        row["metrics"] = [
-            math.nan if row["diverged"] else float(metric(scores.clone(), targets.clone(), **own))
-            for metric, own in self.metrics
-        ]
-        return row
+        return self.tester.test(self._tested_model(), is_finite=is_finite(self.server.parameters))
 
     def final_measures(self, clients: int | None = None) -> Row:
         """What is measured once, after the last round. A trial looks at only a few `clients`."""
-        scores, targets = self._test_scores()
-        tests = client_tests(self.dataset, self.partition, self.spec.seed)[:clients]
-        each = []
-        for client, test in enumerate(tests):
-            with during("final tests"), during(f"client {client}"):
-                each.append(self._measure_client(client, test, (scores[test], targets[test])))
+        own_model = self._own_model if self.trainer.method.is_personalised else None
+        final = self.tester.final(self._tested_model(), own_model, clients)
         self.check_globals()
-        return {
-            "confusion": self.task.confusion(scores, targets),
-            "personalised": self.trainer.method.is_personalised,
-            **{name: [row[name] for row in each] for name in each[0]},
-        }
+        return final
 
-    def _measure_client(self, client: int, test: np.ndarray, tested: tuple[Tensor, Tensor]) -> Row:
-        """A client's own model on its holdout and its test examples.
-
-        `tested` is the global model's result on the latter, for a client without a model.
-        """
-        model = self.trainer.model.module  # still holds the global weights, unless personalised
-        if self.trainer.method.is_personalised:
-            model = self.trainer.personalize(self._final_request(client))
-            tested = predict(model, self.task, self.test_set, test) if len(test) else tested
-        holdout = self.clients.holdouts[client]
-        row: Row = {"holdout_size": len(holdout), "test_size": len(test)}
-        row["test_accuracy"] = self.task.measure(*tested)["accuracy"] if len(test) else None
-        row["holdout_accuracy"] = None
-        if len(holdout):
-            held_out = predict(model, self.task, self.trainer.examples, holdout)
-            row["holdout_accuracy"] = self.task.measure(*held_out)["accuracy"]
-        return row
+    def _own_model(self, client: int) -> nn.Module:
+        return self.trainer.personalize(self._final_request(client))
 
     def _final_request(self, client: int) -> Request:
         """Nothing that a client does with this is kept, so that a longer run stays exact."""
@@ -195,8 +162,8 @@ class Simulation:
         config = dict(self.server.config)
         return Request(client, self.spec.rounds, parameters, buffers, config, {}, state, personal)
 
-    def _test_scores(self) -> tuple[Tensor, Tensor]:
+    def _tested_model(self) -> nn.Module:
         weights = to_weights(self.server.parameters | self.server.buffers, self.device)
         model = self.trainer.model.holding(weights)
         seed_globals(derived_seed(self.spec.seed, "test"))
-        return predict(model, self.task, self.test_set, np.arange(len(self.test_set.targets)))
+        return model

@@ -10,12 +10,14 @@ from pydantic import JsonValue
 from fedstudy.core.source import library_versions
 from fedstudy.core.specs import Component, PartitionSpec, RunSpec, Spec
 from fedstudy.planning.components import Components
+from fedstudy.planning.data_components import data_components
 from fedstudy.planning.layout import Cache
 from fedstudy.study import training
 from fedstudy.study.attacks import Attack
 from fedstudy.study.dataset_kinds import Source
 from fedstudy.study.fields import Kind, Place, StudyMistakeError, at
 from fedstudy.study.metrics import PluginMetric
+from fedstudy.study.models import with_tuned_arguments
 from fedstudy.study.schema import AXES, LABELS, Study, share_of
 from fedstudy.study.strategy_row import Candidate, StrategyKind
 
@@ -101,13 +103,15 @@ class Cell:
         self.versions = versions
         self.experiment = study.experiments[labels["experiment"]]
         self.dataset = study.datasets[labels["dataset"]]
+        self.distribution = study.distributions[labels["distribution"]]
         self.sampled = study.sampled(labels["experiment"])
 
     def runs(self, candidate: Candidate, seeds: list[int]) -> list[RunSpec]:
         row = candidate.row
         settings, holdout = self._training(row)
         with at("datasets", self.labels["dataset"]):
-            inputs = self.dataset.inputs(self.source.shape)
+            inputs = self.dataset.input_settings(self.source.shape, self.source.input_kind)
+            of_data = data_components(self.dataset, self.distribution, self.source, self.components)
             model = self._model(candidate.model_arguments)
         with at("strategies", self.labels["strategy"]):
             strategy = self.components.resolve(row.reference, row.arguments)
@@ -115,7 +119,8 @@ class Cell:
         strategy_client = self.components.resolve(row.client_side, {}) if row.client_side else None
         attack, attackers = self._attack()
         metrics = self._metrics()
-        used = [one for one in (model, strategy, client, strategy_client, attack, *metrics) if one]
+        named = (model, strategy, client, strategy_client, attack, *metrics, *of_data.values())
+        used = [one for one in named if one]
         with at("strategies", self.labels["strategy"]):
             self.components.require_compatible(used)
         words = self.components.words(used) | self.components.package.words(SIMULATION)
@@ -124,7 +129,9 @@ class Cell:
                 partition=partition,
                 inputs=_settings_in_use(inputs, words),
                 training=_settings_in_use(settings, words),
+                **of_data,
                 model=model,
+                facts_for_models=self.source.facts_for_models,
                 strategy=strategy,
                 client=client,
                 strategy_client=strategy_client,
@@ -155,9 +162,9 @@ class Cell:
         return settings, holdout
 
     def _model(self, tuned: dict[str, Any]) -> Component:
-        model = self.dataset.model_for(self.source.shape)
+        model = self.dataset.model_for(self.source.shape, self.source.input_kind)
         if tuned and not model.is_plugin:
-            raise StudyMistakeError(("model",), f"{model.kind} has no arguments to tune")
+            model = with_tuned_arguments(model, tuned)
         with at("model"):
             arguments = model.keys_beyond(Kind) | tuned
             return self.components.resolve(model.reference, arguments, "model", self.source)
@@ -171,14 +178,13 @@ class Cell:
 
     def _partitions(self, holdout: float, seeds: list[int]) -> list[PartitionSpec]:
         place = ("distributions", self.labels["distribution"])
-        row = self.study.distributions[self.labels["distribution"]]
+        row = self.distribution
         clients = self.experiment.clients
         self._refuse(place, row.objection(self.source, clients))
         with at(*place):
             context = (self.source, clients, self.cache)
-            arguments = row.keys_beyond(Kind)
             distribution = self.components.resolve(
-                row.reference, arguments, "distribution", *context
+                row.reference, row.sharing_arguments, "distribution", *context
             )
         return [
             PartitionSpec(

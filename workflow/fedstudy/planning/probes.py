@@ -62,9 +62,8 @@ def model(study_folder: Path, component: Component, source: Source) -> Findings:
         builds = []
         for _ in range(2):
             seed_globals(0)
-            builds.append(
-                _contents(call_factory(factory, component.arguments, source.shape, source.classes))
-            )
+            data = (source.shape, source.classes, source.facts_for_models)
+            builds.append(_contents(call_factory(factory, component.arguments, *data)))
         # What differs even under one seed is left out, or every plan would have other keys.
         return digest([first for first, second in zip(*builds, strict=False) if first == second])
 

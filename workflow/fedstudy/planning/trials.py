@@ -24,7 +24,6 @@ from fedstudy.planning.layout import Layout
 from fedstudy.planning.probes import explaining
 from fedstudy.study.dataset_kinds import Source
 from fedstudy.training.model import BatchNorm
-from fedstudy.training.tasks import Task
 
 Runs = list[tuple[Entry, RunSpec]]
 CPU = torch.device("cpu")
@@ -38,9 +37,10 @@ def try_model(layout: Layout, source: Source, runs: Runs) -> None:
     dataset = cached_dataset(source, layout.cache, show)
     spec = runs[0][1]
     with explaining(layout.study_folder) as plugins:
-        examples = assembly.build_examples(spec, dataset.train_inputs, dataset.train_labels, CPU)
+        task = assembly.build_task(spec, plugins, dataset)
+        targets = task.for_training(dataset.targets(test=False))
+        examples = assembly.build_examples(spec, plugins, dataset.train_inputs, targets, CPU)
         sample = assembly.sample_of(examples)[0]
-        task = Task(len(dataset.classes))
         model = assembly.model_builder(spec, plugins, task, sample)().train()
         task.study_outputs(model, sample.clone())
         if any(isinstance(layer, BatchNorm) for layer in model.modules()):
@@ -115,5 +115,9 @@ def _with_few_test_examples(dataset: Dataset) -> Dataset:
     by_class = (np.flatnonzero(labels == label) for label in np.unique(labels))
     kept = np.concatenate([examples[:TEST_EXAMPLES_PER_CLASS] for examples in by_class])
     return replace(
-        dataset, test_inputs=dataset.test_inputs[kept], test_labels=labels[kept], test_owners=None
+        dataset,
+        test_inputs=dataset.test_inputs[kept],
+        test_labels=labels[kept],
+        test_targets=None if dataset.test_targets is None else dataset.test_targets[kept],
+        test_owners=None,
     )

@@ -132,4 +132,6 @@ class Attempt:
 def _log_line(row: dict[str, Any], last: int) -> str:
     times = "".join(f"  {name} {row[name]:.4f} s" for name in row if name.endswith("_time"))
     outcome = "diverged" if row["diverged"] else f"loss {row['loss']:.4f}"
-    return f"round {row['round']}/{last}  accuracy {row['accuracy']:.2%}  {outcome}{times}"
+    accuracy = f"  accuracy {row['accuracy']:.2%}" if "accuracy" in row else ""
+    score = f"  score {row['score']:.4g}" if "score" in row else ""
+    return f"round {row['round']}/{last}{accuracy}{score}  {outcome}{times}"

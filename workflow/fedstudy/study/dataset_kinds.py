@@ -6,9 +6,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue, field_validator
 
+from fedstudy.core.forms import CLASSES, IMAGES, ROWS, TOKENS
 from fedstudy.core.specs import Spec, digest
-from fedstudy.study.datasets import DatasetKind, Shape
+from fedstudy.study.datasets import DatasetKind
 from fedstudy.study.fields import Count, Number, OneOrMore, Whole
+from fedstudy.study.models import Shape
 
 SAMPLE = "fashion-mnist-sample"
 
@@ -74,7 +76,12 @@ class Source(Spec):
     decoder: str  # a digest of the code and libraries that decode it
     shape: Shape
     examples: int
-    classes: int
+    classes: int  # how many scores a model gives for one answer
+    input_kind: str = IMAGES
+    task: str = CLASSES
+    task_arguments: dict[str, JsonValue] = {}  # what the task's class must know of the data
+    vocabulary: int | None = None
+    columns: list[str] | None = None  # of a table's rows, as a model gets them
     owners: int | None = None  # how many real clients the data names
     client_names: list[str] | None = None
     test_owners: str | None = None  # a checksum of the test examples' clients, where known
@@ -86,6 +93,16 @@ class Source(Spec):
     @property
     def key(self) -> str:
         return digest([self.content, self.decoder, self.shape, self.client_names, self.test_owners])
+
+    @property
+    def facts_for_models(self) -> dict[str, JsonValue]:
+        """What a model's function may ask for by name, beyond the shape and the classes."""
+        if self.input_kind == ROWS:
+            return {"in_features": self.shape[0], "task": self.task}
+        if self.input_kind == TOKENS:
+            padding = self.options.get("padding")
+            return {"vocab_size": self.vocabulary, "padding": padding, "task": self.task}
+        return {}
 
 
 Side = Annotated[Count, Field(le=4096)]

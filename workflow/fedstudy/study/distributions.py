@@ -1,6 +1,6 @@
 """The kinds of distribution: how a training set is shared among clients."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pydantic import Field
 
@@ -14,6 +14,12 @@ class Distribution(Kind):
     """A way to share a training set among clients."""
 
     least_examples_key: ClassVar[str | None] = None  # the key that gives a client's least size
+    skew: ClassVar[str | None] = None  # module:name of what then changes each client's inputs
+
+    @property
+    def sharing_arguments(self) -> dict[str, Any]:
+        """With feature skew, the row's keys are the skew's."""
+        return {} if self.skew else self.keys_beyond(Kind)
 
     def objection(self, source: Source, clients: int) -> str | None:
         """Why the data cannot be shared in this way, and what to change."""

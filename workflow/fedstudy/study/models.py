@@ -1,8 +1,11 @@
 """The built-in models, and which inputs each takes."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from fedstudy.study.fields import AS_TYPED, Kind, Open, by_kind
+from pydantic import Field, ValidationError
+
+from fedstudy.core.forms import IMAGES, ROWS, TOKENS
+from fedstudy.study.fields import AS_TYPED, Count, Kind, Open, StudyMistakeError, by_kind
 
 Shape = tuple[int, ...]  # of one example; for an image, (channels, height, width)
 PACKAGE = "fedstudy.training.models"
@@ -12,10 +15,15 @@ class BuiltInModel(Kind):
     """A model that comes with fedstudy."""
 
     takes: ClassVar[str]  # its inputs, in words
+    input_kinds: ClassVar[tuple[str, ...]] = (IMAGES,)
+
+    @classmethod
+    def suits(cls, shape: Shape, input_kind: str) -> bool:
+        return input_kind in cls.input_kinds and cls.fits(shape)
 
     @classmethod
     def fits(cls, shape: Shape) -> bool:
-        raise NotImplementedError
+        return True
 
 
 class MnistCnn(BuiltInModel):
@@ -46,10 +54,6 @@ class Cnn(BuiltInModel):
     builder = f"{PACKAGE}.cnn:cnn"
     takes = "any image"
 
-    @classmethod
-    def fits(cls, shape: Shape) -> bool:
-        return len(shape) == 3
-
 
 class LeNet(BuiltInModel):
     """LeNet-5 with ReLU and max-pooling, for images of 16x16 or more."""
@@ -59,18 +63,15 @@ class LeNet(BuiltInModel):
 
     @classmethod
     def fits(cls, shape: Shape) -> bool:
-        return len(shape) == 3 and min(shape[1:]) >= 16
+        return min(shape[1:]) >= 16
 
 
 class Linear(BuiltInModel):
-    """Logistic regression on all of an example's values."""
+    """Logistic or linear regression on all of an example's values."""
 
     builder = f"{PACKAGE}.linear:linear"
-    takes = "any input"
-
-    @classmethod
-    def fits(cls, shape: Shape) -> bool:
-        return True
+    takes = "images or rows"
+    input_kinds = (IMAGES, ROWS)
 
 
 class Mlp(Linear):
@@ -91,6 +92,17 @@ class ResNet18GroupNorm(Cnn):
     builder = f"{PACKAGE}.resnet18_gn:resnet18_gn"
 
 
+class Lstm(BuiltInModel):
+    """An LSTM over tokens. Its defaults give the character model of McMahan et al. (2017)."""
+
+    builder = f"{PACKAGE}.lstm:Lstm"
+    takes = "tokens"
+    input_kinds = (TOKENS,)
+    embedding: Count = Field(default=8, le=4096, description="The numbers that stand for a token")
+    width: Count = Field(default=256, le=8192, description="The units in each layer")
+    layers: Count = Field(default=2, le=16, description="How many layers there are")
+
+
 # A dataset that names no model gets the first that fits.
 MODELS: dict[str, type[BuiltInModel]] = {
     "mnist-cnn": MnistCnn,
@@ -101,5 +113,17 @@ MODELS: dict[str, type[BuiltInModel]] = {
     "mlp": Mlp,
     "resnet18": ResNet18,
     "resnet18-gn": ResNet18GroupNorm,
+    "lstm": Lstm,
 }
 Model = Annotated[Kind, by_kind(MODELS, Open), AS_TYPED]
+
+
+def with_tuned_arguments(model: Kind, tuned: dict[str, Any]) -> Kind:
+    """A built-in model's row with these values, which must be valid for it."""
+    if not model.keys_beyond(Kind):
+        raise StudyMistakeError(("model",), f"{model.kind} has no arguments to tune")
+    try:
+        return model.model_validate(model.model_dump() | tuned)
+    except ValidationError as error:
+        problem = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise StudyMistakeError(("model",), f"cannot be tuned to {tuned}: {problem}") from error

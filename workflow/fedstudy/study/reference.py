@@ -18,7 +18,7 @@ from fedstudy.study.dataset_kinds import DATASETS
 from fedstudy.study.datasets import DatasetKind, PluginDataset
 from fedstudy.study.distributions import DISTRIBUTIONS, Distribution, PluginDistribution
 from fedstudy.study.fields import PLUGIN, Kind, Open, Section
-from fedstudy.study.metrics import PluginMetric
+from fedstudy.study.metrics import SCORES, PluginMetric
 from fedstudy.study.models import MODELS
 from fedstudy.study.schema import Experiment, Network, Study
 from fedstudy.study.strategies import STRATEGIES
@@ -29,6 +29,7 @@ PLUGIN_NAME = "file.py:name"
 SORTS: dict[str, tuple[type[Kind], Mapping[str, type[Kind]]]] = {
     "datasets": (DatasetKind, {**DATASETS, PLUGIN_NAME: PluginDataset}),
     "model": (Kind, {**MODELS, PLUGIN_NAME: Open}),
+    "metric": (Kind, {**SCORES, PLUGIN_NAME: PluginMetric}),
     "distributions": (Distribution, {**DISTRIBUTIONS, PLUGIN_NAME: PluginDistribution}),
     "strategies": (StrategyKind, {**STRATEGIES, PLUGIN_NAME: PluginStrategy}),
     "client": (Kind, {PLUGIN_NAME: Open}),

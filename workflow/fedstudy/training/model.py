@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any
 
 import torch
@@ -24,18 +25,23 @@ BatchNorm = nn.modules.batchnorm._BatchNorm
 
 
 def call_factory(
-    factory: Callable[..., Any], arguments: Mapping[str, Any], shape: tuple[int, ...], classes: int
+    factory: Callable[..., Any],
+    arguments: Mapping[str, Any],
+    shape: tuple[int, ...],
+    classes: int,
+    facts: Mapping[str, Any] | None = None,
 ) -> nn.Module:
-    """Call a model's function or class, giving it the shape and classes if it asks for them."""
+    """Call a model's function or class with the shape, classes and `facts` that it asks for."""
+    facts = facts or {}
     offered: dict[str, Any] = {
         **dict.fromkeys(SHAPE_NAMES, shape),
         **dict.fromkeys(CLASSES_NAMES, classes),
         CHANNELS_NAME: shape[0],
     }
-    if _takes_shape_and_classes_first(factory, arguments.keys()):
-        model = factory(shape, classes, **arguments)
+    if _takes_shape_and_classes_first(factory, {*arguments, *facts}):
+        model = call(partial(factory, shape, classes), arguments, facts)
     else:
-        model = call(factory, arguments, offered)
+        model = call(factory, arguments, offered | dict(facts))
     if not isinstance(model, nn.Module):
         raise UserError(f"the model function returned {type(model).__name__}, not an nn.Module")
     return model

@@ -1,8 +1,12 @@
-"""What a model is asked to predict, and how its predictions are scored."""
+"""What a model is asked to predict, and how its predictions are scored.
+
+This is classification. regression.py and next_token.py override what differs for them.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -17,7 +21,16 @@ class Task:
 
     def __init__(self, classes: int) -> None:
         self.classes = classes
+        self.scores_shape: tuple[int, ...] = (classes,)  # for one example
         self._position: dict[int, int] = {}  # of the scores, by how many outputs could be them
+
+    def for_training(self, targets: np.ndarray) -> np.ndarray:
+        """The dataset's targets as models and clients see them."""
+        return targets
+
+    def for_metrics(self, scores: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """Scores and targets as a metric's function gets them."""
+        return scores, targets
 
     def loss(self, scores: Tensor, targets: Tensor) -> Tensor:
         """The mean over a batch."""
@@ -28,18 +41,32 @@ class Task:
         return functional.cross_entropy(scores, targets, reduction="none")
 
     def measure(self, scores: Tensor, targets: Tensor) -> dict[str, float]:
+        """The loss and, where answers are right or wrong, the accuracy."""
+        return self.measure_condensed(self.condensed(scores, targets), targets)
+
+    def condensed(self, scores: Tensor, targets: Tensor) -> Tensor:
+        """As much of the scores as measuring needs, with a row for each example."""
+        return scores
+
+    def measure_condensed(self, condensed: Tensor, targets: Tensor) -> dict[str, float]:
         return {
-            "accuracy": (scores.argmax(dim=1) == targets).double().mean().item(),
-            "loss": self.loss(scores.double(), targets).item(),
+            "accuracy": (condensed.argmax(dim=1) == targets).double().mean().item(),
+            "loss": self.loss(condensed.double(), targets).item(),
         }
 
     def label_counts(self, targets: Tensor) -> Tensor:
         return torch.bincount(targets, minlength=self.classes).float()
 
-    def confusion(self, scores: Tensor, targets: Tensor) -> list[list[int]]:
-        """A row for each true class, and a column for each answer."""
-        pairs = targets * self.classes + scores.argmax(dim=1)
-        return torch.bincount(pairs, minlength=self.classes**2).view(self.classes, -1).tolist()
+    def constant_scores(self, targets: Tensor) -> Tensor:
+        """The scores that fit these targets best without looking at any input."""
+        counts = self.label_counts(targets).clamp(min=0.5)  # so that every score is finite
+        return (counts / counts.sum()).log()
+
+    def describe_answers(self, condensed: Tensor, targets: Tensor) -> dict[str, object]:
+        """For a run's record: counts, with a row for each class and a column for each answer."""
+        pairs = targets * self.classes + condensed.argmax(dim=1)
+        counts = torch.bincount(pairs, minlength=self.classes**2)
+        return {"confusion": counts.view(self.classes, -1).tolist()}
 
     def scores(self, outputs: Any) -> Tensor:
         """The scores among a model's outputs, which may also hold features or auxiliary scores."""
@@ -67,13 +94,15 @@ class Task:
         else:
             members = list(outputs) if isinstance(outputs, tuple | list) else [outputs]
         tensors = [member for member in members if isinstance(member, Tensor)]
-        fitting = [t for t in tensors if t.shape[1:] == (self.classes,) and batch in (None, len(t))]
+        fitting = [t for t in tensors if self._has_shape_of_scores(t) and batch in (None, len(t))]
         if not fitting:
             found = " and ".join(str(tuple(t.shape)) for t in tensors) or type(outputs).__name__
-            raise UserError(
-                f"the model must return scores shaped (batch, {self.classes}), not {found}"
-            )
+            shape = ", ".join(map(str, self.scores_shape))
+            raise UserError(f"the model must return scores shaped (batch, {shape}), not {found}")
         return fitting
+
+    def _has_shape_of_scores(self, output: Tensor) -> bool:
+        return output.shape[1:] == self.scores_shape
 
 
 def _parameters_behind(output: Tensor, model: nn.Module) -> set[int]:

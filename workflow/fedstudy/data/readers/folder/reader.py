@@ -167,11 +167,11 @@ def _one_of_many_dark(examples: list[Example], dark: set[Example]) -> Example | 
     return None
 
 
-def read(listing: Listing, shape: tuple[int, int, int], bits: int | None) -> Dataset:
+def read(listing: Listing, shape: tuple[int, ...], bits: int | None) -> Dataset:
     channels, height, width = shape
     images = np.empty((len(listing.examples), height, width, channels), np.uint8)
     for index, example in enumerate(listing.examples):
-        images[index] = pixels(listing.root / example.name, shape, bits)
+        images[index] = pixels(listing.root / example.name, (channels, height, width), bits)
     train_count = len(listing.classes.train)
     return Dataset(
         train_inputs=images[:train_count],
