@@ -18,8 +18,10 @@ rule collect:
     localrule: True
     conda:
         "../../envs/conda.yaml"
+    params:
+        job=study.launcher,
     shell:
-        "{JOB} collect --output {output:q} >{log:q} 2>&1"
+        "{params.job} collect --output {output:q} >{log:q} 2>&1"
 
 
 rule summarise:
@@ -34,5 +36,7 @@ rule summarise:
     localrule: True
     conda:
         "../../envs/conda.yaml"
+    params:
+        job=study.launcher,
     shell:
-        "{JOB} summarise --input {input.results:q} --output {output:q} >{log:q} 2>&1"
+        "{params.job} summarise --input {input.results:q} --output {output:q} >{log:q} 2>&1"

@@ -15,11 +15,12 @@ rule prepare_dataset:
     conda:
         "../../envs/conda.yaml"
     params:
+        job=study.launcher,
         title=lambda wildcards: study.dataset_job(wildcards).title,
     message:
         "{params.title}"
     shell:
-        "{JOB} prepare_dataset --output {output:q} >{log:q} 2>&1"
+        "{params.job} prepare_dataset --output {output:q} >{log:q} 2>&1"
 
 
 rule partition:
@@ -34,8 +35,9 @@ rule partition:
     conda:
         "../../envs/conda.yaml"
     params:
+        job=study.launcher,
         title=lambda wildcards: study.partition_job(wildcards).title,
     message:
         "{params.title}"
     shell:
-        "{JOB} partition --input {input:q} --output {output:q} >{log:q} 2>&1"
+        "{params.job} partition --input {input:q} --output {output:q} >{log:q} 2>&1"

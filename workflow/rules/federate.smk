@@ -15,11 +15,12 @@ rule federate:
         mem_mb=lambda wildcards, attempt: study.run_job(wildcards).memory_mb * attempt,
         runtime=lambda wildcards, attempt: study.run_job(wildcards).minutes * attempt,
     params:
+        job=study.launcher,
         title=lambda wildcards: study.run_job(wildcards).title,
     message:
         "{params.title}"
     shell:
-        "{JOB} federate --input {input:q} --output {output.record:q} "
+        "{params.job} federate --input {input:q} --output {output.record:q} "
         "--gpus {resources.gpu} >{log:q} 2>&1"
 
 
@@ -34,5 +35,7 @@ checkpoint tune:
     localrule: True
     conda:
         "../../envs/conda.yaml"
+    params:
+        job=study.launcher,
     shell:
-        "{JOB} tune --input {input:q} --output {output:q} >{log:q} 2>&1"
+        "{params.job} tune --input {input:q} --output {output:q} >{log:q} 2>&1"

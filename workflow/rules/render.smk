@@ -10,8 +10,10 @@ rule tables:
     localrule: True
     conda:
         "../../envs/conda.yaml"
+    params:
+        job=study.launcher,
     shell:
-        "{JOB} tables --input {input.summary:q} --output {output:q} >{log:q} 2>&1"
+        "{params.job} tables --input {input.summary:q} --output {output:q} >{log:q} 2>&1"
 
 
 rule figures:
@@ -26,8 +28,10 @@ rule figures:
     localrule: True
     conda:
         "../../envs/conda.yaml"
+    params:
+        job=study.launcher,
     shell:
-        "{JOB} figures --input {input.summary:q} --output {output:q} >{log:q} 2>&1"
+        "{params.job} figures --input {input.summary:q} --output {output:q} >{log:q} 2>&1"
 
 
 rule page:
@@ -42,8 +46,10 @@ rule page:
     localrule: True
     conda:
         "../../envs/conda.yaml"
+    params:
+        job=study.launcher,
     shell:
-        "{JOB} page --input {input.figures:q} --output {output:q} >{log:q} 2>&1"
+        "{params.job} page --input {input.figures:q} --output {output:q} >{log:q} 2>&1"
 
 
 rule paper:
@@ -58,5 +64,7 @@ rule paper:
     localrule: True
     conda:
         "../../envs/conda.yaml"
+    params:
+        job=study.launcher,
     shell:
-        "{JOB} paper --input {input.drawn:q} --output {output:q} >{log:q} 2>&1"
+        "{params.job} paper --input {input.drawn:q} --output {output:q} >{log:q} 2>&1"

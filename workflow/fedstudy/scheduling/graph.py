@@ -40,7 +40,7 @@ class JobGraph:
         self.header = header
         self.layout = header.layout
         self.folder = header.layout.folder
-        self.launcher = launcher_command(header.layout)
+        self.launcher = launcher_command(header.layout)  # runs fedstudy/running/jobs.py
         self._known: dict[str, Job] = {}
         if jobs:
             self.jobs = jobs

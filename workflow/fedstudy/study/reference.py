@@ -89,7 +89,8 @@ def json_schema() -> dict[str, Any]:
     for sort, (_, kinds) in SORTS.items():
         choices = [choice for name in kinds for choice in _choices(name, kinds[name], definitions)]
         definitions[sort] = {"anyOf": choices}
-    kept = {name: definitions[name] for name in ("Training", "Experiment", "Network", *SORTS)}
+    referred_to = ("Training", "Experiment", "Network", "JsonValue", *SORTS)
+    kept = {name: definitions[name] for name in referred_to}
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return _as_people_type(dialect | schema | {"$defs": kept})
 
