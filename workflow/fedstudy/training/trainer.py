@@ -80,9 +80,8 @@ class Trainer:
         own_training = ("fit", "step", "objective", "loss", "make_optimizer")
         if self.personal or overrides(self.method.client, *own_training):
             return
-        clients = [self._join(request)[0] for request in requests]
-        batches = [self._batches(request) for request in requests]
-        fitted = self.engine.fit_together(self.model, clients, batches)
+        clients, batches = zip(*map(self._join, requests), strict=True)
+        fitted = self.engine.fit_together(self.model, list(clients), list(batches))
         self._fitted_ahead = {requests[place].client: one for place, one in enumerate(fitted)}
 
     def train(self, request: Request) -> Response:
@@ -131,8 +130,8 @@ class Trainer:
             config["steps"] = 0  # the study counts steps, but the strategy asks for epochs
         return TrainingSettings(**{key: config[key] for key in TRAINING_KEYS if key in config})
 
-    def _batches(self, request: Request) -> Batches:
-        settings = self._settings(request)
+    def _batches(self, request: Request, settings: TrainingSettings | None = None) -> Batches:
+        settings = settings or self._settings(request)
         return Batches(
             self.examples,
             self.members[request.client],
@@ -148,7 +147,7 @@ class Trainer:
         settings = self._settings(request)
         if is_scheduled:
             settings = settings.in_round(request.round)
-        batches = self._batches(request)
+        batches = self._batches(request, settings)
         own_targets = self.examples.targets[self.members[request.client]]
         attributes = {
             "number": request.client,
@@ -170,7 +169,9 @@ class Trainer:
         """Run the client's `fit`, and return its training loss."""
         losses = _record_objective(joined.client, model)
         with in_precision(joined.client._settings, self.examples.inputs.device):
-            self.engine.fit(joined, model, batches, has_own_loop=self.method.has_own_loop)
+            loss = self.engine.fit(joined, model, batches, has_own_loop=self.method.has_own_loop)
+        if loss is not None:
+            return loss
         if losses:
             return torch.stack(losses).mean().item()
         # The client's own loop did not call `objective`, so test the result on the same examples.

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from fedstudy.training.engines.fused import engine as fused
 from fedstudy.training.engines.optimizer import FusedStepEngine
+from fedstudy.training.engines.perceptron import PerceptronEngine, is_perceptron
 from fedstudy.training.engines.plain import Engine
 
 # Imported by name, so that it stays out of every key. A run on a GPU records its digest instead.
@@ -34,6 +35,8 @@ def choose_engine(
         return Engine()
     if inputs.device.type != "cpu":
         return _gpu().choose_engine(build, inputs, targets)
+    if is_perceptron(build(), inputs):
+        return PerceptronEngine()
     engine = KernelEngine if fused.suits(build, inputs, targets) else FusedStepEngine
     return engine()
 

@@ -5,11 +5,10 @@ step. They also replace their state, where a CUDA graph needs it to keep its add
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
-from torch.optim.sgd import sgd
 
 from fedstudy.core.settings import TrainingSettings
 from fedstudy.training.batches import Batches
@@ -28,12 +27,13 @@ class FusedOptimizer:
         self.settings = settings
         self.before_step = before_step
         # Each weight's state is made when it first has a gradient, so frozen ones take no memory.
-        self.state: dict[int, tuple[Tensor, Tensor, Tensor]] = {}
+        self.means: dict[Tensor, Tensor] = {}  # of the gradient, or SGD's momentum
+        self.squares: dict[Tensor, Tensor] = {}
+        self.counts: dict[Tensor, Tensor] = {}
 
     def reset(self) -> None:
-        for state in self.state.values():
-            for tensor in state:
-                tensor.zero_()
+        for tensor in (*self.means.values(), *self.squares.values(), *self.counts.values()):
+            tensor.zero_()
 
     def zero_grad(self) -> None:
         for weight in self.weights:
@@ -41,35 +41,54 @@ class FusedOptimizer:
 
     def step(self) -> None:
         self.before_step()
-        gradients = [weight.grad for weight in self.weights]
-        used = [place for place, gradient in enumerate(gradients) if gradient is not None]
-        if not used:
-            return
-        values = [self.weights[place].detach() for place in used]
-        present = [gradient for gradient in gradients if gradient is not None]
-        means, squares, counts = map(list, zip(*map(self._state_of, used), strict=True))
-        settings = self.settings
-        if settings.optimizer != "sgd":
-            adam(
-                values, present, means, squares, [], counts, fused=True,
-                capturable=values[0].is_cuda, lr=settings.lr, beta1=0.9, beta2=0.999,
-                eps=1e-8, weight_decay=settings.weight_decay, amsgrad=False, maximize=False,
-                decoupled_weight_decay=settings.optimizer == "adamw",
-            )  # fmt: skip
-        else:
-            sgd(
-                values, present, list(means), fused=True, lr=settings.lr,
-                momentum=settings.momentum, weight_decay=settings.weight_decay, dampening=0.0,
-                nesterov=False, maximize=False,
-            )  # fmt: skip
+        used = [weight for weight in self.weights if weight.grad is not None]
+        if used:
+            rule = self._sgd if self.settings.optimizer == "sgd" else self._adam
+            with torch.no_grad():
+                rule(used, [weight.grad for weight in used])
 
-    def _state_of(self, place: int) -> tuple[Tensor, Tensor, Tensor]:
-        """The mean gradient (or SGD's momentum), the mean squared gradient and the step count."""
-        if place not in self.state:
-            weight = self.weights[place]
-            count = torch.zeros((), device=weight.device)
-            self.state[place] = (torch.zeros_like(weight), torch.zeros_like(weight), count)
-        return self.state[place]
+    def _sgd(self, weights: list[Tensor], gradients: list[Any]) -> None:
+        settings = self.settings
+        momenta = _state_of(weights, self.means, torch.zeros_like) if settings.momentum else []
+        torch._fused_sgd_(
+            weights, gradients, momenta, lr=settings.lr, momentum=settings.momentum,
+            weight_decay=settings.weight_decay, dampening=0.0, nesterov=False, maximize=False,
+            is_first_step=False,
+        )  # fmt: skip
+
+    def _adam(self, weights: list[Tensor], gradients: list[Any]) -> None:
+        settings = self.settings
+        means = _state_of(weights, self.means, torch.zeros_like)
+        squares = _state_of(weights, self.squares, torch.zeros_like)
+        counts = _state_of(weights, self.counts, lambda weight: weight.new_zeros(()))
+        torch._foreach_add_(counts, 1)
+        rule = torch._fused_adamw_ if settings.optimizer == "adamw" else torch._fused_adam_
+        rule(
+            weights, gradients, means, squares, [], counts, lr=settings.lr, beta1=0.9,
+            beta2=0.999, eps=1e-8, weight_decay=settings.weight_decay, amsgrad=False,
+            maximize=False,
+        )  # fmt: skip
+
+
+def _state_of(
+    weights: list[Tensor], state: dict[Tensor, Tensor], make: Callable[[Tensor], Tensor]
+) -> list[Tensor]:
+    for weight in weights:
+        if weight not in state:
+            state[weight] = make(weight)
+    return [state[weight] for weight in weights]
+
+
+def optimizer_for(joined: JoinedClient, model: nn.Module) -> FusedOptimizer:
+    """A client's optimiser, which corrects and clips the gradients before each step."""
+    weights: Weights = dict(model.named_parameters())
+    shared = {name: weights[name] for name in joined.client.start}
+
+    def correct_and_clip() -> None:
+        joined.correct_gradients(shared)
+        joined.clip_gradients(weights.values())
+
+    return FusedOptimizer(weights, joined.client.training, correct_and_clip)
 
 
 class FusedStepEngine(Engine):
@@ -81,22 +100,15 @@ class FusedStepEngine(Engine):
 
     def fit(
         self, joined: JoinedClient, model: nn.Module, batches: Batches, *, has_own_loop: bool
-    ) -> None:
+    ) -> float | None:
         if has_own_loop or not _has_simple_weights(model):
-            super().fit(joined, model, batches, has_own_loop=has_own_loop)
-            return
+            return super().fit(joined, model, batches, has_own_loop=has_own_loop)
         client = joined.client
-        weights: Weights = dict(model.named_parameters())
-        shared = {name: weights[name] for name in client.start}
-
-        def correct_and_clip() -> None:
-            joined.correct_gradients(shared)
-            joined.clip_gradients(weights.values())
-
-        optimizer = FusedOptimizer(weights, client.training, correct_and_clip)
+        optimizer = optimizer_for(joined, model)
         vars(client)["make_optimizer"] = lambda _: optimizer
         client.fit(model, batches)
         del vars(client)["make_optimizer"]
+        return None
 
 
 def _has_simple_weights(model: nn.Module) -> bool:

@@ -28,9 +28,11 @@ class Engine:
 
     def fit(
         self, joined: JoinedClient, model: nn.Module, batches: Batches, *, has_own_loop: bool
-    ) -> None:
+    ) -> float | None:
+        """Train `model`. An engine that does without the client's `objective` returns the loss."""
         with joined.correcting_optimizers_of(model):
             joined.client.fit(model, batches)
+        return None
 
     def fit_together(
         self, model: SharedModel, clients: list[JoinedClient], batches: list[Batches]
