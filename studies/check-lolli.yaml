@@ -1,5 +1,5 @@
-# FedAvg at the settings of github.com/samuele-lolli/Aggregation-Federated-Learning-Analysis:
-# see docs/checks.md.
+# Three strategies at the settings of
+# github.com/samuele-lolli/Aggregation-Federated-Learning-Analysis: see docs/checks.md.
 name: check-lolli
 seeds: [0, 1, 2]
 training: {optimizer: sgd, lr: 0.01, momentum: 0.9, batch_size: 32, epochs: 1, holdout: 0.2}
@@ -13,6 +13,8 @@ distributions:
 
 strategies:
   FedAvg: {kind: fedavg}
+  FedProx: {kind: fedprox, proximal_mu: 0.01}
+  FedAdam: {kind: fedadam, eta: 0.1, beta_1: 0.7, beta_2: 0.99, tau: 0.01}
 
 experiments:
   main: {clients: 10, rounds: 40}

@@ -1,4 +1,4 @@
-# FedAvg at the settings of Flower's baselines/niid_bench: see docs/checks.md.
+# FedAvg and SCAFFOLD at the settings of Flower's baselines/niid_bench: see docs/checks.md.
 name: check-niid-bench
 seeds: [0]
 training:
@@ -18,6 +18,7 @@ distributions:
 
 strategies:
   FedAvg: {kind: fedavg}
+  SCAFFOLD: {kind: scaffold, weighting: size}
 
 experiments:
   main: {clients: 10, rounds: 50}

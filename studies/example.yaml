@@ -1,4 +1,4 @@
-# Your own model, strategy and client, beside the built-in ones: see docs/plugins.md.
+# Your own model, strategy, client and compression, beside the built-in ones: see docs/plugins.md.
 name: example
 seeds: [0, 1]
 training: {batch_size: 32}
@@ -14,7 +14,8 @@ strategies:
   Mine:
     kind: plugins/method.py:SmoothedAvg
     smoothing: 0.3
-    client: plugins/method.py:TopTenth
+    client: plugins/method.py:SoftLabels
+    compression: plugins/method.py:Signs
 
 experiments:
   main: {clients: 5, rounds: 5}

@@ -1,14 +1,16 @@
-"""A made-up method with both sides: the server keeps a running average, and clients send little."""
+"""A made-up method: the server keeps a running average, and clients send a bit for each weight."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import torch
 from flwr.app import Array, ArrayRecord, Message
 from flwr.serverapp.strategy import FedAvg
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
-from fedstudy.training.client import Client, Weights
+from fedstudy.federation.compression import Compressor
+from fedstudy.training.client import Client
 
 
 class SmoothedAvg(FedAvg):
@@ -27,14 +29,21 @@ class SmoothedAvg(FedAvg):
         return ArrayRecord({name: Array(a) for name, a in self.average.items()}), metrics
 
 
-class TopTenth(Client):
-    """Applies the largest tenth of each layer's update, and saves the rest for later rounds."""
+class SoftLabels(Client):
+    """Trains towards labels that give a share of their weight to the other classes."""
 
-    def update(self, weights: Weights) -> Weights:
-        sent = {}
-        for name, weight in weights.items():
-            change = weight - self.start[name] + self.state.get(name, 0)
-            kept = torch.where(change.abs() >= change.abs().quantile(0.9), change, 0)
-            self.state[name] = change - kept
-            sent[name] = self.start[name] + kept
-        return sent
+    share: float = 0.1
+
+    def objective(self, model: nn.Module, inputs: Tensor, targets: Tensor) -> Tensor:
+        return cross_entropy(model(inputs), targets, label_smoothing=self.share)
+
+
+class Signs(Compressor):
+    """Sends one bit for each value of an update, and their mean size. The rest is fed back."""
+
+    def encode(self, update: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        return {"is_positive": np.packbits(update > 0), "scale": np.abs(update).mean(keepdims=True)}
+
+    def decode(self, sent: dict[str, np.ndarray], size: int) -> np.ndarray:
+        is_positive = np.unpackbits(sent["is_positive"], count=size)
+        return np.where(is_positive, sent["scale"], -sent["scale"])

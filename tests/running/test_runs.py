@@ -17,11 +17,16 @@ from fedstudy.study.strategies import STRATEGIES
 
 SKEWED = {"skew": {"kind": "dirichlet"}}
 METHOD = ROOT / "studies" / "plugins" / "method.py"
-METHODS = METHOD.with_name("methods.py")
 ROWS = {kind: {"kind": kind} for kind in STRATEGIES} | {
-    "plug-in": {"kind": f"{METHOD}:SmoothedAvg", "smoothing": 0.5, "client": f"{METHOD}:TopTenth"},
-    "moon": {"kind": "fedprox", "client": f"{METHODS}:Moon"},
-    "ditto": {"kind": "scaffold", "client": f"{METHODS}:Ditto"},
+    "fedrep": {"kind": "fedrep", "head_epochs": 1},
+    "plug-in": {
+        "kind": f"{METHOD}:SmoothedAvg",
+        "smoothing": 0.5,
+        "client": f"{METHOD}:SoftLabels",
+        "compression": f"{METHOD}:Signs",
+    },
+    "moon": {"kind": "fedprox", "client": "moon"},
+    "ditto": {"kind": "scaffold", "client": "ditto"},
     "fedbn": {"kind": "fedavg", "personal": "batch-norm"},
 }
 

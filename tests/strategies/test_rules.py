@@ -14,6 +14,7 @@ from fedstudy.core.arguments import call
 from fedstudy.federation.grid import LocalGrid
 from fedstudy.federation.messages import flatten, from_record, to_record, unflatten
 from fedstudy.federation.wire import dropped_out
+from fedstudy.study.clients import CLIENTS
 from fedstudy.study.strategies import STRATEGIES
 
 N = 11
@@ -29,7 +30,8 @@ class Bench:
         self.grid = LocalGrid(app=None, clients=N)
         row = STRATEGIES[kind](kind=kind, **parameters)
         offered = {"num_clients": N, "num_sampled_clients": N}
-        self.strategy = call(resolve_name(row.builder), row.arguments, offered)
+        self.strategy = call(resolve_name(row.builder), row.server_arguments, offered)
+        self.sizes = np.ones(N) if row.weighs_equally else SIZES
         self.layers, self.round = layers, 0
         self.weights = np.linspace(-1, 1, len(flatten(layers))).astype("f").astype(float)
 
@@ -46,7 +48,7 @@ class Bench:
             content = {
                 "arrays": to_record(unflatten(self.weights + updates[n], self.layers)),
                 "metrics": MetricRecord(
-                    {"num-examples": int(SIZES[n]), "effective-steps": float(STEPS[n])}
+                    {"num-examples": int(self.sizes[n]), "effective-steps": float(STEPS[n])}
                 ),
             }
             if "control" in message.content:
@@ -87,6 +89,11 @@ def fedyogi(u, s, t):
         v - 0.01 * square * np.sign(v - square),
     )
     return 0.01 * s["m"] / (np.sqrt(s["v"]) + 1e-3)
+
+
+def feddyn(u, s, t):
+    s["h"] = s.get("h", 0) - 0.01 * u.mean(axis=0)
+    return u.mean(axis=0) - s["h"] / 0.01
 
 
 def krum_order(u, among, f):
@@ -146,6 +153,8 @@ RULES = {
     "fedyogi": ({}, fedyogi),
     "scaffold": ({"server_learning_rate": 0.5}, lambda u, s, t: 0.5 * u.mean(axis=0)),
     "fednova": ({}, lambda u, s, t: (SHARES @ STEPS) * (SHARES @ (u / STEPS[:, None]))),
+    "feddyn": ({}, feddyn),
+    **dict.fromkeys([*CLIENTS, "centralized", "local"], ({}, lambda u, s, t: SHARES @ u)),
     "fedmedian": ({}, lambda u, s, t: np.sort(u, axis=0)[N // 2]),
     "trimmed-mean": ({}, lambda u, s, t: stats.trim_mean(u, 0.2)),
     "geometric-median": ({}, geometric_median),
@@ -256,6 +265,23 @@ def test_the_largest_client_moves_a_private_model_by_at_most_c_over_n(kind, size
     assert np.linalg.norm(bench.step(updates) - start) <= 3 / N + 1e-5
 
 
+@pytest.mark.parametrize("kind", ["dp-fixed", "dp-adaptive"])
+def test_the_last_client_left_moves_a_private_model_no_further_under_no_less_noise(kind):
+    others, updates = range(N - 1), np.full((N, 10), 100.0)
+    bench = Bench(kind, **RULES[kind][0])
+    start = bench.weights
+    assert np.linalg.norm(bench.step(updates, failing=others) - start) == pytest.approx(3 / N, 1e-4)
+    alone, together = (Bench(kind).step(0 * updates, failing=who) for who in (others, ()))
+    np.testing.assert_allclose(alone, together, atol=1e-6)
+
+
+@pytest.mark.parametrize("selected", [None, 9])
+def test_multikrum_still_leaves_out_the_attackers_when_others_drop_out(selected):
+    bench, updates = Bench("multikrum", num_nodes_to_select=selected, **TWO), np.zeros((N, 10))
+    updates[:2], start = 100, bench.weights
+    np.testing.assert_allclose(bench.step(updates, failing=[5, 6]), start, atol=1e-5)
+
+
 def test_the_count_of_unclipped_updates_gets_its_noise():
     """With all N within the norm, log C moves by -rate * (1 + noise / N - quantile) each round."""
     bench = Bench("dp-adaptive", clipped_count_stddev=2, clip_norm_lr=0.01)
@@ -269,14 +295,16 @@ def test_the_count_of_unclipped_updates_gets_its_noise():
 
 
 @pytest.mark.parametrize("fault", ["nan", "inf", "fails"])
-def test_a_broken_or_missing_update_counts_as_zero_and_so_as_unclipped(fault):
+def test_a_broken_or_missing_update_counts_as_zero(fault):
+    """A broken one is then within the norm. A missing one moves the norm neither way."""
     updates = np.zeros((N, 10))
     expected = Bench("dp-adaptive", **QUIET)
     expected.step(updates)
     bench = Bench("dp-adaptive", **QUIET)
     updates[:3] = float(fault) if fault != "fails" else 1
     bench.step(updates, failing=range(3) if fault == "fails" else ())
-    assert bench.strategy.clipping_norm == pytest.approx(3 * np.exp(-0.2 * 0.5))
+    voters = N - 3 if fault == "fails" else N
+    assert bench.strategy.clipping_norm == pytest.approx(3 * np.exp(-0.2 * 0.5 * voters / N))
     np.testing.assert_array_equal(bench.weights, expected.weights)
 
 

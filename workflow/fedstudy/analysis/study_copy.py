@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 
 from fedstudy.core.forms import IMAGES
 from fedstudy.core.settings import InputSettings, TrainingSettings
-from fedstudy.core.specs import Component, digest
+from fedstudy.core.specs import Component, RunSpec, digest
 from fedstudy.planning.expansion import Entry
 from fedstudy.planning.plan import Plan
 from fedstudy.study import training
@@ -95,11 +95,24 @@ def settings_digest(plan: Plan, entry: Entry) -> str:
             [partition.clients, partition.holdout, spec.sampled, spec.rounds],
             [study.strategies[entry.strategy].kind, _strategy_arguments(spec.strategy)],
             [study.attacks[entry.attack].kind, attack],
-            [one.key for one in own_code if one and (one.is_plugin or one is spec.client)],
+            [one.key for one in own_code if one and one.is_plugin],
             *([spec.skew.arguments] if spec.skew else []),
             *([spec.model.arguments] if spec.model.arguments and not spec.model.is_plugin else []),
+            *_later_protocol(spec),
         ]
     )
+
+
+def _later_protocol(spec: RunSpec) -> list[Any]:
+    """What a run has set of the keys that release 0.1.0 lacked."""
+    values = {name: getattr(spec, name) for name in ("finetune", "dropout", "eval_every")}
+    # SCAFFOLD's default is not FedAvg's.
+    values["weighting"] = (spec.weighting == "equal") != (spec.strategy.name == "Scaffold")
+    if spec.client and not spec.client.is_plugin:
+        values["client"] = [spec.client.name, spec.client.arguments]
+    if (used := spec.compression) is not None:
+        values["compression"] = used.key if used.is_plugin else [used.name, used.arguments]
+    return [[name, value] for name, value in values.items() if value]
 
 
 def _strategy_arguments(strategy: Component) -> dict[str, Any]:

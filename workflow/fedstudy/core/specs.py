@@ -86,10 +86,16 @@ class RunSpec(Spec):
     strategy: Component
     client: Component | None = None  # the study's own
     strategy_client: Component | None = None  # the client side of a built-in method
+    finetune: dict[str, Any] = {}  # the training settings that differ while fine-tuning
+    compression: Component | None = None
+    weighting: Literal["equal"] | None = None  # without it, clients count by their examples
+    reference: str | None = None  # "centralized" or "local", for a run that does not federate
     attack: Component | None = None
     attackers: int | None = None
     metrics: list[Component] = []
     sampled: int
+    dropout: float | None = None
+    eval_every: int | None = None  # without it, every round is tested
     rounds: int
     engine: Literal["auto", "plain"]
     code: str  # a digest of the round loop and all that it imports
@@ -105,7 +111,8 @@ class RunSpec(Spec):
         """Those that the run's own job loads."""
         single = [self.model, self.strategy, self.client, self.strategy_client, self.attack]
         of_data = [self.skew, self.input_kind, self.task, self.metric]
-        return [component for component in [*single, *of_data, *self.metrics] if component]
+        named = [*single, self.compression, *of_data, *self.metrics]
+        return [component for component in named if component]
 
     @cached_property
     def key(self) -> str:

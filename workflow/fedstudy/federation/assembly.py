@@ -9,7 +9,7 @@ import torch
 from flwr.serverapp.strategy import Strategy
 from torch import nn
 
-from fedstudy.core.arguments import call, instantiate
+from fedstudy.core.arguments import call, check_attributes, instantiate
 from fedstudy.core.errors import UserError
 from fedstudy.core.randomness import derived_seed
 from fedstudy.core.settings import InputSettings
@@ -17,6 +17,8 @@ from fedstudy.core.specs import RunSpec
 from fedstudy.data.skew import skewed
 from fedstudy.data.store import Dataset, Partition
 from fedstudy.federation.adversary import Adversary
+from fedstudy.federation.compression import Compressor, Uplink
+from fedstudy.federation.wrappers import clipping_mod
 from fedstudy.training.batches import Examples
 from fedstudy.training.client import Client
 from fedstudy.training.engines.choice import choose_engine
@@ -81,7 +83,21 @@ def build_method(spec: RunSpec, plugins: "Plugins") -> Method:
         client=plugins.load(spec.client) if spec.client else Client,
         arguments=spec.client.arguments if spec.client else {},
         strategy_client=plugins.load(spec.strategy_client) if spec.strategy_client else None,
+        finetune=spec.finetune,
     )
+
+
+def build_uplink(spec: RunSpec, plugins: "Plugins", strategy: Strategy) -> Uplink | None:
+    if not spec.compression:
+        return None
+    if clipping_mod(strategy):
+        raise UserError(
+            "the strategy leaves clipping to its clients, but a compressed update can exceed the "
+            "clip norm, which voids the privacy. Clip at the server, or remove compression"
+        )
+    compressor = plugins.load(spec.compression)
+    check_attributes(compressor, Compressor, spec.compression.arguments)
+    return Uplink(instantiate(compressor, spec.compression.arguments, {}), spec.seed)
 
 
 def build_adversary(spec: RunSpec, plugins: "Plugins") -> Adversary | None:

@@ -10,6 +10,7 @@ from flwr.app import ArrayRecord, ConfigRecord, Context, Message, MetricRecord, 
 from flwr.clientapp import ClientApp
 
 from fedstudy.core.errors import UserError, suggest
+from fedstudy.core.randomness import stream
 from fedstudy.federation.client_state import load_state, save_state
 from fedstudy.federation.grid import Exchange
 from fedstudy.federation.messages import (
@@ -35,13 +36,22 @@ class Clients:
     """All the clients of a run. `app` is a real ClientApp, which Flower's own engine can run too.
 
     `clipping_mod` is Flower's mod for a strategy that leaves clipping to its clients.
+    `dropout` is the chance that a client fails in a round. With `weigh_equally`, every client
+    reports one example, since that number is what Flower's strategies weigh it by.
     """
 
     def __init__(
-        self, trainer: Trainer, holdouts: list[np.ndarray], clipping_mod: Mod | None = None
+        self,
+        trainer: Trainer,
+        holdouts: list[np.ndarray],
+        clipping_mod: Mod | None = None,
+        dropout: float = 0.0,
+        weigh_equally: bool = False,
     ) -> None:
         self.trainer = trainer
         self.holdouts = holdouts
+        self.dropout = dropout
+        self.weigh_equally = weigh_equally
         self.device = trainer.examples.inputs.device
         self.round = 0  # for a strategy that does not send it
         self._asked: set[str] = set()
@@ -76,8 +86,9 @@ class Clients:
 
     def train_together(self, requests: Exchange) -> None:
         """Give the engine its chance to train at once all clients that got the same model."""
-        if not (self.trainer.engine.can_fit_together and requests):
+        if not self.trainer.engine.can_fit_together:
             return
+        requests = [(n, message) for n, message in requests if not self._drops_out(n, self.round)]
         messages = [message for _, message in requests]
         if any(message.metadata.message_type != "train" for message in messages):
             return
@@ -101,6 +112,8 @@ class Clients:
     def _train(self, message: Message, context: Context) -> Message:
         client = int(context.node_config["partition-id"])
         request = self.request(client, message, context.state)
+        if self._drops_out(client, request.round):
+            return dropped_out(message, "dropout")
         try:
             response = self.trainer.train(request)
         except DropOut as reason:
@@ -112,13 +125,20 @@ class Clients:
         self._obeyed |= response.obeyed
         return Message(self._content(model_key(message), client, response), reply_to=message)
 
+    def _drops_out(self, client: int, round_number: int) -> bool:
+        """The same under every strategy, and independent of the client's data."""
+        if not self.dropout:
+            return False
+        return stream(self.trainer.seed, "absence", round_number, client).random() < self.dropout
+
     def _content(self, model_name: str, client: int, response: Response) -> RecordDict:
         records = {model_name: response.parameters, **response.reply}
         if response.buffers:
             records[BUFFERS] = response.buffers
         content = RecordDict({name: _as_record(record) for name, record in records.items()})
         metrics = {name: _as_metric(name, value) for name, value in response.metrics.items()}
-        content[METRICS] = MetricRecord(metrics | {WEIGHT: len(self.trainer.members[client])})
+        weight = 1 if self.weigh_equally else len(self.trainer.members[client])
+        content[METRICS] = MetricRecord(metrics | {WEIGHT: weight})
         return content
 
     def _clip(self, message: Message, context: Context, call_next: Any) -> Message:

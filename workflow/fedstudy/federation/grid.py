@@ -10,6 +10,7 @@ from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid
 
 from fedstudy.core.errors import UserError, during
+from fedstudy.federation.compression import Uplink
 from fedstudy.federation.transport import deliver
 from fedstudy.federation.wire import FIRST_NODE, act_as_server, is_drop_out
 
@@ -32,6 +33,7 @@ class LocalGrid(Grid):
 
     `before_answering` sees each batch of messages first, so that clients can train together.
     `tamper` may change each batch of replies on their way back, and is not timed.
+    `uplink` then compresses them, which counts as communication.
     """
 
     def __init__(
@@ -40,12 +42,14 @@ class LocalGrid(Grid):
         clients: int,
         before_answering: Callable[[Exchange], None] = lambda _: None,
         tamper: Callable[[Exchange], None] = lambda _: None,
+        uplink: Uplink | None = None,
     ) -> None:
         self._run = act_as_server()
         self.app = app
         self.clients = clients
         self.before_answering = before_answering
         self.tamper = tamper
+        self.uplink = uplink
         self.states: dict[int, RecordDict] = {}  # each client's Context.state
         self._waiting: dict[str, Message] = {}
         self.begin_round(range(clients))
@@ -112,9 +116,21 @@ class LocalGrid(Grid):
         replies = [(client, self._answer(client, message)) for client, message in requests]
         self.traffic.train_time += perf_counter() - began
         self.tamper(replies)
-        delivery = deliver([reply for _, reply in replies])
+        return self._send_back(requests, [reply for _, reply in replies])
+
+    def _send_back(self, requests: Exchange, replies: list[Message]) -> list[Message]:
+        began = perf_counter()
+        if self.uplink:
+            for (client, request), reply in zip(requests, replies, strict=True):
+                self.uplink.compress(client, request, reply, self.context_of(client).state)
+        self.traffic.comm_time += perf_counter() - began
+        delivery = deliver(replies)
         self.traffic.bytes_up += delivery.size
-        self.traffic.comm_time += delivery.seconds
+        began = perf_counter()
+        if self.uplink:
+            for (_, request), reply in zip(requests, delivery.messages, strict=True):
+                self.uplink.expand(request, reply)
+        self.traffic.comm_time += delivery.seconds + perf_counter() - began
         return delivery.messages
 
     def send_and_receive(

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from fedstudy.core.errors import during
+from fedstudy.core.randomness import stream
 from fedstudy.core.specs import RunSpec
 from fedstudy.data.client_tests import client_tests
 from fedstudy.data.store import Dataset, Partition
@@ -54,9 +55,9 @@ class Tester:
         self.metric = spec.metric and partial(plugins.load(spec.metric), **spec.metric.arguments)
         self.keeps_scores = bool(self.metrics or self.metric)  # a metric needs them whole
 
-    def test(self, model: nn.Module, *, is_finite: bool) -> Row:
+    def test(self, model: nn.Module | OwnModel, *, is_finite: bool) -> Row:
         """Measure the global model on the test set. `is_finite` is about its parameters."""
-        tested = self._predict(model, self.test_set)
+        tested = self._on_test_set(model)
         row: Row = self._measure(tested)
         row["diverged"] = not (math.isfinite(row["loss"]) and is_finite)
         if row["diverged"]:
@@ -68,12 +69,18 @@ class Tester:
         ]
         return row
 
-    def final(self, model: nn.Module, own_model: OwnModel | None, clients: int | None) -> Row:
+    def no_test(self) -> Row:
+        """What stands in a round's row in place of a test."""
+        return {"diverged": False, "metrics": [None] * len(self.metrics)}
+
+    def final(
+        self, model: nn.Module | OwnModel, own_model: OwnModel | None, clients: int | None
+    ) -> Row:
         """What is measured after the last round, on the first `clients` or else on all.
 
         Without `own_model`, every client uses the global `model`.
         """
-        tested = self._predict(model, self.test_set)
+        tested = self._on_test_set(model)
         tests = client_tests(self.dataset, self.partition, self.spec.seed)[:clients]
         holdouts = self.partition.examples(held_out=True)
         members = self.partition.examples(held_out=False)
@@ -87,6 +94,7 @@ class Tester:
                 if own_model:
                     model = own_model(client)
                     on_test = self._predict(model, self.test_set, test)
+                assert isinstance(model, nn.Module)
                 held_out = self._predict(model, self.train_set, holdouts[client])
                 row = self._about_client("test", on_test) | self._about_client("holdout", held_out)
                 if own_model:
@@ -105,6 +113,15 @@ class Tester:
             "constant_score": self._client_score(self._constant(true_targets, tested.targets)),
             "personalised": own_model is not None,
         }
+
+    def _on_test_set(self, model: nn.Module | OwnModel) -> Predictions:
+        """Where there is no global model, the examples are dealt out among the clients' own."""
+        if isinstance(model, nn.Module):
+            return self._predict(model, self.test_set)
+        order = stream(self.spec.seed, "dealing").permutation(len(self.test_set.targets))
+        hands = np.array_split(order, min(self.spec.partition.clients, len(order)))
+        parts = [self._predict(model(n), self.test_set, hand) for n, hand in enumerate(hands)]
+        return Predictions(*(torch.cat(p)[order.argsort()] for p in zip(*parts, strict=True)))
 
     def _predict(
         self, model: nn.Module, examples: Examples, indices: np.ndarray | None = None

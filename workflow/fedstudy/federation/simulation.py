@@ -1,6 +1,6 @@
 """A whole run in one process: its server, its clients and its test set."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from fedstudy.federation import assembly
 from fedstudy.federation.client_app import Clients
 from fedstudy.federation.client_state import load_state
 from fedstudy.federation.grid import Exchange, LocalGrid
-from fedstudy.federation.measuring import Tester
+from fedstudy.federation.measuring import OwnModel, Tester
 from fedstudy.federation.messages import Arrays, is_finite, to_arrays, to_weights
 from fedstudy.federation.server import Server
 from fedstudy.federation.wrappers import clipping_mod
@@ -63,11 +63,20 @@ class Simulation:
         targets = self.task.for_training(dataset.targets(test=True))
         test_set = assembly.build_examples(spec, plugins, dataset.test_inputs, targets, device)
         self.tester = Tester(spec, dataset, partition, self.task, train_set, test_set, plugins)
+        if spec.reference == "centralized":  # one more client, which has everyone's examples
+            members = [*members, np.concatenate(members)]
         self.trainer = assembly.build_trainer(spec, plugins, self.task, train_set, members)
         holdouts = partition.examples(held_out=True)
-        self.clients = Clients(self.trainer, holdouts, clipping_mod(strategy))
+        self.clients = Clients(
+            self.trainer,
+            holdouts,
+            clipping_mod(strategy),
+            dropout=spec.dropout or 0.0,
+            weigh_equally=spec.weighting == "equal",
+        )
+        self.uplink = assembly.build_uplink(spec, plugins, strategy)
         self.grid = LocalGrid(
-            self.clients.app, len(members), self.clients.train_together, self._tamper
+            self.clients.app, len(members), self.clients.train_together, self._tamper, self.uplink
         )
 
         self.initial = to_arrays(self.trainer.model.initial)
@@ -101,16 +110,32 @@ class Simulation:
             return {"round": number} | {name: previous[name] for name in kept if name in previous}
         with during(f"round {number}"), np.errstate(all="ignore"):  # divergence is a result
             measured = self._train(number) if number else {}
-            tested = self.test()
+            is_due = number % (self.spec.eval_every or 1) == 0
+            is_tested = is_due or not is_finite(self.server.parameters)
+            tested = self.test() if is_tested else self.tester.no_test()
             self.check_globals()
         return {"round": number} | tested | measured
 
+    def with_test(self, row: Row) -> Row:
+        """The latest round's row, tested even if `eval_every` passed it over."""
+        if "loss" in row:
+            return row
+        with during(f"round {row['round']}"), np.errstate(all="ignore"):
+            return row | self.test()
+
     def begin_round(self, number: int) -> list[Message]:
         """Sample the round's clients, and let the strategy write to them."""
-        everyone = stream(self.spec.seed, "sampling", number).permutation(self.grid.clients)
-        self.grid.begin_round(sorted(everyone[: self.spec.sampled].tolist()))
+        self.grid.begin_round(self._sample(number))
         self.clients.round = number
+        if self.uplink:
+            self.uplink.round = number
         return self.server.configure(number, self.grid)
+
+    def _sample(self, number: int) -> list[int]:
+        if self.spec.reference == "centralized":
+            return [self.grid.clients - 1]
+        everyone = stream(self.spec.seed, "sampling", number).permutation(self.grid.clients)
+        return sorted(everyone[: self.spec.sampled].tolist())
 
     def exchange(self, messages: list[Message]) -> list[Message]:
         """Have the clients train. Their buffers are merged here, and the rest is returned."""
@@ -126,6 +151,9 @@ class Simulation:
         row["agg_time"], reported = self.server.aggregate(number, replies)
         reported |= self.server.evaluate(number, self.grid)
         row |= asdict(self.grid.traffic)
+        if self.spec.reference:  # its messages are only how we run it
+            row |= {"agg_time": 0.0, "comm_time": 0.0, "bytes_down": 0, "bytes_up": 0}
+            row["update_norm"] = None
         row["train_time"] -= self.trainer.engine.warm_up_seconds - warm_up_before
         return row | {TRAIN_LOSS: reported.pop(TRAIN_LOSS, None), "reported": reported}
 
@@ -162,7 +190,9 @@ class Simulation:
         config = dict(self.server.config)
         return Request(client, self.spec.rounds, parameters, buffers, config, {}, state, personal)
 
-    def _tested_model(self) -> nn.Module:
+    def _tested_model(self) -> nn.Module | OwnModel:
+        if self.spec.reference == "local":  # no round's test may depend on how long the run lasts
+            return lambda n: self.trainer.personalize(replace(self._final_request(n), round=0))
         weights = to_weights(self.server.parameters | self.server.buffers, self.device)
         model = self.trainer.model.holding(weights)
         seed_globals(derived_seed(self.spec.seed, "test"))

@@ -1,12 +1,13 @@
 """Expand a study into its runs."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import product
 from typing import Any
 
 from pydantic import JsonValue
 
+from fedstudy.core.forms import REGRESSION
 from fedstudy.core.source import library_versions
 from fedstudy.core.specs import Component, PartitionSpec, RunSpec, Spec
 from fedstudy.planning.components import Components
@@ -14,10 +15,12 @@ from fedstudy.planning.data_components import data_components
 from fedstudy.planning.layout import Cache
 from fedstudy.study import training
 from fedstudy.study.attacks import Attack
+from fedstudy.study.clients import ClientKind
 from fedstudy.study.dataset_kinds import Source
 from fedstudy.study.fields import Kind, Place, StudyMistakeError, at
 from fedstudy.study.metrics import PluginMetric
 from fedstudy.study.models import with_tuned_arguments
+from fedstudy.study.references import Centralized
 from fedstudy.study.schema import AXES, LABELS, Study, share_of
 from fedstudy.study.strategy_row import Candidate, StrategyKind
 
@@ -114,12 +117,14 @@ class Cell:
             of_data = data_components(self.dataset, self.distribution, self.source, self.components)
             model = self._model(candidate.model_arguments)
         with at("strategies", self.labels["strategy"]):
-            strategy = self.components.resolve(row.reference, row.arguments)
+            strategy = self.components.resolve(row.reference, row.server_arguments)
             client = self._client(row)
+            compression = self._compression(row)
         strategy_client = self.components.resolve(row.client_side, {}) if row.client_side else None
-        attack, attackers = self._attack()
+        attack, attackers = (None, None) if row.is_reference else self._attack()
         metrics = self._metrics()
-        named = (model, strategy, client, strategy_client, attack, *metrics, *of_data.values())
+        method = (strategy, client, strategy_client, compression)
+        named = (model, *method, attack, *metrics, *of_data.values())
         used = [one for one in named if one]
         with at("strategies", self.labels["strategy"]):
             self.components.require_compatible(used)
@@ -135,6 +140,8 @@ class Cell:
                 strategy=strategy,
                 client=client,
                 strategy_client=strategy_client,
+                compression=compression,
+                **self._protocol(row),
                 attack=attack,
                 attackers=attackers,
                 metrics=metrics,
@@ -159,7 +166,26 @@ class Cell:
         self._refuse(place, row.objection(self.sampled, settings))
         if self.study.strategies[self.labels["strategy"]].tune and not holdout:
             self._refuse((*place, "tune"), "tuning picks on the holdout data. Set holdout above 0")
+        if isinstance(row, Centralized):  # it takes as many steps as a round's clients together
+            settings = replace(settings, steps=settings.steps * self.sampled)
         return settings, holdout
+
+    def _protocol(self, row: StrategyKind) -> dict[str, Any]:
+        """Fields of the spec. Each is empty at its default, and so stays out of the key."""
+        dropout = 0 if isinstance(row, Centralized) else self.experiment.dropout
+        if dropout and row.needs_every_reply:
+            self._refuse(
+                ("strategies", self.labels["strategy"]),
+                f"{row.kind} skips every round in which a client drops out. Use dp-adaptive, or "
+                "remove dropout",
+            )
+        return {
+            "finetune": row.finetune.changes if row.finetune else {},
+            "weighting": "equal" if row.weighs_equally else None,
+            "reference": row.kind if row.is_reference else None,
+            "dropout": dropout or None,
+            "eval_every": self.experiment.eval_every if self.experiment.eval_every > 1 else None,
+        }
 
     def _model(self, tuned: dict[str, Any]) -> Component:
         model = self.dataset.model_for(self.source.shape, self.source.input_kind)
@@ -171,10 +197,25 @@ class Cell:
 
     def _client(self, row: StrategyKind) -> Component | None:
         personal = {"personal": row.personal} if row.personal else {}
-        if not row.client:
+        if not row.client_code:
             return self.components.resolve(ORDINARY_CLIENT, personal) if personal else None
+        client = row.trained_by
+        if (
+            isinstance(client, ClientKind)
+            and client.needs_classes
+            and self.source.task == REGRESSION
+        ):
+            message = f"{client.kind} needs classes, but '{self.labels['dataset']}' is a regression"
+            raise StudyMistakeError((), message)
+        reference, arguments = row.client_code
         with at("client"):
-            return self.components.resolve(row.client.reference, row.client.arguments | personal)
+            return self.components.resolve(reference, arguments | personal)
+
+    def _compression(self, row: StrategyKind) -> Component | None:
+        if not (compression := row.compression):
+            return None
+        with at("compression"):
+            return self.components.resolve(compression.reference, compression.keys_beyond(Kind))
 
     def _partitions(self, holdout: float, seeds: list[int]) -> list[PartitionSpec]:
         place = ("distributions", self.labels["distribution"])

@@ -39,7 +39,7 @@ def _groups(plan: Plan, entries: list[Entry]) -> list[list[Entry]]:
         spec = plan.runs[entry.run]
         if spec.client or any(component.is_plugin for component in spec.components):
             # With a plug-in model alone, built-in strategies differ only in whether they clip.
-            has_own_method = spec.client or spec.strategy.is_plugin
+            has_own_method = spec.client or spec.compression or spec.strategy.is_plugin
             clips = plan.study.strategies[entry.strategy].clips
             strategy = entry.strategy if has_own_method else clips
             attack = entry.attack if spec.attack and spec.attack.is_plugin else None

@@ -24,6 +24,8 @@ from fedstudy.training.engines.choice import GPU_MODULE, repeatable_arithmetic
 
 CHECKPOINT_SHARE = 0.05  # of a run's time, at most
 REDO = "redo-"
+# In a record: the last round's row as a longer run has it, if `eval_every` gives that no test.
+UNTESTED = "untested_last_round"
 
 
 def federate(
@@ -82,6 +84,8 @@ class Attempt:
         self.record: Record = {"rounds": [], "attempts": [], "reads": {}}
         if found:
             self.record = {key: value for key, value in found.record.items() if key != "final"}
+            if untested := self.record.pop(UNTESTED, None):
+                self.record["rounds"] = [*self.record["rounds"][:-1], untested]
             simulation.state = found.restore()
             print(f"resuming after round {found.rounds_done}/{job.spec.rounds}", flush=True)
         self.record |= {"format": FORMAT, "key": job.spec.key, "spec": job.spec.model_dump()}
@@ -106,6 +110,9 @@ class Attempt:
                 next_save = before_saving + (perf_counter() - before_saving) / CHECKPOINT_SHARE
             print(_log_line(rows[-1], last), flush=True)
             status.update(round=number)
+        if (tested := self.simulation.with_test(rows[-1])) is not rows[-1]:
+            self.record[UNTESTED], rows[-1] = rows[-1], tested
+            print(_log_line(tested, last), flush=True)
         self.record["final"] = self.simulation.final_measures()
         self._save(path)
         return self.record
@@ -131,6 +138,8 @@ class Attempt:
 
 def _log_line(row: dict[str, Any], last: int) -> str:
     times = "".join(f"  {name} {row[name]:.4f} s" for name in row if name.endswith("_time"))
+    if "loss" not in row:
+        return f"round {row['round']}/{last}{times}"
     outcome = "diverged" if row["diverged"] else f"loss {row['loss']:.4f}"
     accuracy = f"  accuracy {row['accuracy']:.2%}" if "accuracy" in row else ""
     score = f"  score {row['score']:.4g}" if "score" in row else ""

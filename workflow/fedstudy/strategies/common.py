@@ -7,7 +7,7 @@ from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import FedAvg
 
-from fedstudy.federation.messages import WEIGHT, Arrays, from_record, metrics_of, successful
+from fedstudy.federation.messages import Arrays, from_record, successful
 
 Aggregate = tuple[ArrayRecord | None, MetricRecord | None]
 
@@ -39,8 +39,3 @@ class Rule(FedAvg):
     def combine(self, server_round: int, replies: list[Message]) -> Aggregate:
         """The new global model. Unless overridden, this is the Flower strategy's own rule."""
         return super().aggregate_train(server_round, replies)
-
-
-def weigh_equally(replies: list[Message]) -> None:
-    for reply in replies:
-        metrics_of(reply)[WEIGHT] = 1

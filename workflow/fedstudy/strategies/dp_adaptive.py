@@ -15,6 +15,7 @@ class AdaptiveClipping(FixedClipping):
         b = (the number of updates with norm <= C + N(0, clipped_count_stddev^2)) / n
         C <- C exp(-clip_norm_lr (b - target_clipped_quantile))
 
+    A client that drops out counts as `target_clipped_quantile`, and so moves C neither way.
     The count and the update share the noise multiplier z as in the paper's Theorem 1, so the update
     gets (z^-2 - (2 clipped_count_stddev)^-2)^(-1/2).
     """
@@ -39,8 +40,9 @@ class AdaptiveClipping(FixedClipping):
 
     def aggregate_train(self, server_round: int, replies: Iterable[Message]) -> Aggregate:
         aggregate = super().aggregate_train(server_round, replies)
+        votes = self.unclipped + self.quantile * self.missing
         # From the global generator, like the noise that Flower adds to the update.
-        count = np.random.normal(self.unclipped, self.count_stddev)  # noqa: NPY002
+        count = np.random.normal(votes, self.count_stddev)  # noqa: NPY002
         share = count / self.num_sampled_clients
         self.clipping_norm *= float(np.exp(-self.rate * (share - self.quantile)))
         return aggregate

@@ -33,15 +33,18 @@ class FixedClipping(DifferentialPrivacyServerSideFixedClipping):
     ) -> None:
         super().__init__(FedAvg(**ANY_NODES), noise_multiplier, clipping_norm, num_sampled_clients)
         self.unclipped = 0  # how many of the last round's updates were within the norm
+        self.missing = 0  # and how many of its clients sent none
 
     def aggregate_train(self, server_round: int, replies: Iterable[Message]) -> Aggregate:
         start = from_record(self.current_arrays)
-        self.unclipped = 0
+        self.unclipped = self.missing = 0
         cleaned = []
         for reply in replies:
             norm = 0.0 if reply.has_error() else update_norm(reply, start)
             is_zero = norm < TINY or not math.isfinite(norm)
-            if is_zero or norm <= self.clipping_norm:
+            if reply.has_error():
+                self.missing += 1
+            elif is_zero or norm <= self.clipping_norm:
                 self.unclipped += 1
             cleaned.append(
                 _equally_weighted(barely_moved(start) if is_zero else parameters_of(reply))

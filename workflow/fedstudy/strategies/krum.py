@@ -31,20 +31,19 @@ class Krum(Robust):
     clients if that is None. A reply that was set aside counts as one of the f.
     """
 
-    def __init__(
-        self,
-        num_sampled_clients: int,
-        num_malicious_nodes: int,
-        num_nodes_to_select: int | None = 1,
-    ) -> None:
+    def __init__(self, num_malicious_nodes: int, num_nodes_to_select: int | None = 1) -> None:
         super().__init__()
         self.malicious = num_malicious_nodes
-        self.selected = num_nodes_to_select or num_sampled_clients - num_malicious_nodes
+        self.selected = num_nodes_to_select
 
     def combine_finite(
         self, server_round: int, replies: list[Message], set_aside: int
     ) -> Aggregate:
         distances = squared_distances(as_points(replies))
-        scores = krum_scores(distances, max(0, self.malicious - set_aside))
-        best = sorted(np.argsort(scores, kind="stable")[: self.selected])
+        malicious = max(0, self.malicious - set_aside)
+        honest = max(
+            1, len(replies) - malicious
+        )  # of those who replied: others may have dropped out
+        order = np.argsort(krum_scores(distances, malicious), kind="stable")
+        best = sorted(order[: min(self.selected or honest, honest)])
         return super().combine_finite(server_round, [replies[place] for place in best], set_aside)

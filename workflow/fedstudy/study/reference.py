@@ -14,6 +14,8 @@ from pydantic.fields import FieldInfo
 from fedstudy.core.locations import ROOT
 from fedstudy.study import training
 from fedstudy.study.attacks import ATTACKS, Attack, PluginAttack
+from fedstudy.study.clients import CLIENTS
+from fedstudy.study.compression import COMPRESSIONS, Compression, PluginCompression
 from fedstudy.study.dataset_kinds import DATASETS
 from fedstudy.study.datasets import DatasetKind, PluginDataset
 from fedstudy.study.distributions import DISTRIBUTIONS, Distribution, PluginDistribution
@@ -32,7 +34,8 @@ SORTS: dict[str, tuple[type[Kind], Mapping[str, type[Kind]]]] = {
     "metric": (Kind, {**SCORES, PLUGIN_NAME: PluginMetric}),
     "distributions": (Distribution, {**DISTRIBUTIONS, PLUGIN_NAME: PluginDistribution}),
     "strategies": (StrategyKind, {**STRATEGIES, PLUGIN_NAME: PluginStrategy}),
-    "client": (Kind, {PLUGIN_NAME: Open}),
+    "client": (Kind, {**CLIENTS, PLUGIN_NAME: Open}),
+    "compression": (Compression, {**COMPRESSIONS, PLUGIN_NAME: PluginCompression}),
     "attacks": (Attack, {**ATTACKS, PLUGIN_NAME: PluginAttack}),
     "metrics": (Kind, {PLUGIN_NAME: PluginMetric}),
 }
@@ -45,6 +48,7 @@ def reference_page() -> str:
         "schema by `python -m fedstudy.study.reference`.",
         *_section("## Top level", Study),
         *_section("## `training`", training.Training, defaults=training.defaults()),
+        *_section("## `finetune`", training.Finetune),
         *_section("## `experiments`", Experiment),
         *_section("## `network`", Network),
     ]
@@ -90,7 +94,7 @@ def json_schema() -> dict[str, Any]:
     for sort, (_, kinds) in SORTS.items():
         choices = [choice for name in kinds for choice in _choices(name, kinds[name], definitions)]
         definitions[sort] = {"anyOf": choices}
-    referred_to = ("Training", "Experiment", "Network", "JsonValue", *SORTS)
+    referred_to = ("Training", "Finetune", "Experiment", "Network", "JsonValue", *SORTS)
     kept = {name: definitions[name] for name in referred_to}
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return _as_people_type(dialect | schema | {"$defs": kept})

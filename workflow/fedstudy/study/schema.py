@@ -14,6 +14,7 @@ from fedstudy.study.dataset_kinds import DATASETS
 from fedstudy.study.datasets import DatasetKind, PluginDataset
 from fedstudy.study.distributions import DISTRIBUTIONS, Distribution, Iid, PluginDistribution
 from fedstudy.study.fields import (
+    BelowOne,
     Count,
     Distinct,
     Kind,
@@ -76,6 +77,12 @@ class Experiment(Section):
     clients: Count = Field(default=10, le=MOST_CLIENTS, description="How many clients there are")
     rounds: Count = Field(default=25, le=MOST_ROUNDS, description="How many rounds a run lasts")
     participation: Share | None = Field(default=None, description="In place of the study's")
+    dropout: BelowOne = Field(
+        default=0.0, description="The chance that a sampled client fails to train and reply"
+    )
+    eval_every: Count = Field(
+        default=1, description="Test the model in every so many rounds, and always in the last"
+    )
     training: Training = Field(default=Training(), description="Training keys for this experiment")
     datasets: Distinct[str] | None = Field(default=None, description="Use only these labels")
     distributions: Distinct[str] | None = Field(default=None, description="Use only these labels")

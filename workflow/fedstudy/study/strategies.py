@@ -5,20 +5,22 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from fedstudy.core.settings import TrainingSettings
+from fedstudy.study.clients import CLIENTS
 from fedstudy.study.fields import BelowOne, Count, NonNegative, Positive, Whole
-from fedstudy.study.strategy_row import StrategyKind
+from fedstudy.study.references import Centralized, Local
+from fedstudy.study.strategy_row import Averaging, StrategyKind, Weighting, with_client
 
 PACKAGE = "fedstudy.strategies"
 ServerRate = Annotated[Positive, Field(description="The server's learning rate")]
 
 
-class FedAvg(StrategyKind):
-    """The mean of the clients' models, weighted by their examples."""
+class FedAvg(Averaging):
+    """The mean of the clients' models."""
 
     builder = f"{PACKAGE}.fedavg:fedavg"
 
 
-class FedAvgM(StrategyKind):
+class FedAvgM(Averaging):
     """Averaging with momentum at the server."""
 
     builder = f"{PACKAGE}.fedavgm:fedavgm"
@@ -28,7 +30,7 @@ class FedAvgM(StrategyKind):
     server_learning_rate: ServerRate = 1.0
 
 
-class FedAdagrad(StrategyKind):
+class FedAdagrad(Averaging):
     """Adagrad at the server."""
 
     builder = f"{PACKAGE}.fedadagrad:fedadagrad"
@@ -59,30 +61,28 @@ class FedYogi(Moments):
     eta: ServerRate = 0.01
 
 
-class FedProx(StrategyKind):
+class FedProx(Averaging):
     """Averaging, with clients held near the global model."""
 
     builder = f"{PACKAGE}.fedprox:fedprox"
     proximal_mu: NonNegative = Field(default=0.01, description="The weight of the proximal term")
 
 
-class Scaffold(StrategyKind):
+class Scaffold(Averaging):
     """Control variates that correct each client's drift."""
 
     builder = f"{PACKAGE}.scaffold:Scaffold"
     client_side = f"{PACKAGE}.scaffold:ScaffoldClient"
     server_learning_rate: ServerRate = 1.0
+    weighting: Weighting = "equal"
 
     def objection(self, sampled: int, training: TrainingSettings) -> str | None:
-        if training.optimizer != "sgd" or training.momentum or not training.lr:
-            return (
-                "scaffold is defined for plain SGD. "
-                "Add 'training: {optimizer: sgd, momentum: 0, lr: 0.05}'"
-            )
+        if training.optimizer != "sgd" or not training.lr:
+            return "scaffold is defined for SGD. Add 'training: {optimizer: sgd, lr: 0.05}'"
         return None
 
 
-class FedNova(StrategyKind):
+class FedNova(Averaging):
     """Averaging of updates that are normalised by each client's number of steps."""
 
     builder = f"{PACKAGE}.fednova:FedNova"
@@ -91,6 +91,20 @@ class FedNova(StrategyKind):
     def objection(self, sampled: int, training: TrainingSettings) -> str | None:
         if training.optimizer != "sgd":
             return "fednova is defined for SGD. Add 'training: {optimizer: sgd, lr: 0.05}'"
+        return None
+
+
+class FedDyn(Averaging):
+    """A penalty for each client that moves, until its minimum is the federation's."""
+
+    builder = f"{PACKAGE}.feddyn:FedDyn"
+    client_side = f"{PACKAGE}.feddyn:DynClient"
+    alpha: Positive = Field(default=0.01, description="The weight of the penalty")
+    weighting: Weighting = "equal"
+
+    def objection(self, sampled: int, training: TrainingSettings) -> str | None:
+        if self.compression and not self.compression.error_feedback:
+            return "feddyn's server must learn the sum of a client's updates. Keep error_feedback"
         return None
 
 
@@ -137,7 +151,7 @@ class Krum(StrategyKind):
         return None
 
 
-class MultiKrum(Krum):
+class MultiKrum(Krum, Averaging):
     """FedAvg of the models that lie closest to their neighbours."""
 
     num_nodes_to_select: Count | None = Field(
@@ -204,6 +218,7 @@ class DpAdaptiveFlower(DpAdaptive):
 
     builder = f"{PACKAGE}.dp_adaptive_flower:FlowerAdaptiveClipping"
     private = False
+    needs_every_reply = True
 
 
 STRATEGIES: dict[str, type[StrategyKind]] = {
@@ -215,6 +230,8 @@ STRATEGIES: dict[str, type[StrategyKind]] = {
     "fedprox": FedProx,
     "scaffold": Scaffold,
     "fednova": FedNova,
+    "feddyn": FedDyn,
+    **{kind: with_client(kind) for kind in CLIENTS},
     "fedmedian": FedMedian,
     "trimmed-mean": TrimmedMean,
     "geometric-median": GeometricMedian,
@@ -224,4 +241,6 @@ STRATEGIES: dict[str, type[StrategyKind]] = {
     "dp-fixed": DpFixed,
     "dp-adaptive": DpAdaptive,
     "dp-adaptive-flower": DpAdaptiveFlower,
+    "centralized": Centralized,
+    "local": Local,
 }

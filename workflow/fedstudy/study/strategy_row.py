@@ -3,24 +3,32 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, JsonValue, ValidationError, field_validator, model_validator
+from pydantic import (
+    Field,
+    JsonValue,
+    ValidationError,
+    create_model,
+    field_validator,
+    model_validator,
+)
 
 from fedstudy.core.errors import suggest
 from fedstudy.core.settings import TrainingSettings
+from fedstudy.study.clients import CLIENTS, ClientRow
+from fedstudy.study.compression import CompressionRow
 from fedstudy.study.fields import (
-    AS_TYPED,
     Distinct,
     Kind,
     OneOrMore,
     Open,
     StudyMistakeError,
-    by_kind,
 )
-from fedstudy.study.training import Training
+from fedstudy.study.training import Finetune, Training
 
 TUNABLE_TRAINING = [key for key in Training.model_fields if key != "holdout"]
+TUNABLE_PARTS = ("client", "compression", "finetune")  # of a row; each has keys of its own
 
 
 @dataclass(frozen=True)
@@ -35,27 +43,56 @@ class Candidate:
 class StrategyKind(Kind):
     """A row of the study's tables: a server's rule, with its clients and their training."""
 
-    client: Annotated[Open, by_kind({}, Open), AS_TYPED] | None = Field(
-        default=None, description="A plug-in client, which any strategy can have"
+    client: ClientRow | None = Field(
+        default=None, description="A built-in or plug-in client, which any strategy can have"
     )
     personal: OneOrMore[str] = Field(
         default=[],
-        description="Weights that never leave a client: `batch-norm`, or patterns of their names",
+        description="Weights that never leave a client: `batch-norm`, `last-layer`, or patterns "
+        "of their names",
+    )
+    finetune: Finetune | None = Field(
+        default=None, description="Each client trains on by itself before it is tested"
+    )
+    compression: CompressionRow | None = Field(
+        default=None, description="How clients compress their updates"
     )
     training: Training = Field(default=Training(), description="Training keys for this strategy")
     tune: dict[str, Distinct[JsonValue]] = Field(
         default={},
-        description="Values to try for the strategy's arguments, training keys, "
-        "`client.<argument>` and `model.<argument>`",
+        description="Values to try for the strategy's arguments, training keys, and the keys of "
+        "`client`, `model`, `compression` and `finetune`, as in `client.tau`",
     )
 
     client_side: ClassVar[str | None] = None  # module:name of what the method adds to any client
     private: ClassVar[bool] = False  # whether an epsilon holds for it
     clips: ClassVar[bool] = False
+    needs_every_reply: ClassVar[bool] = False
+    is_reference: ClassVar[bool] = False  # whether it trains without federating
 
     @property
     def arguments(self) -> dict[str, Any]:
         return self.keys_beyond(StrategyKind)
+
+    @property
+    def server_arguments(self) -> dict[str, Any]:
+        """Those that `builder` or the plug-in is called with."""
+        return self.arguments
+
+    @property
+    def weighs_equally(self) -> bool:
+        return False
+
+    @property
+    def trained_by(self) -> Kind | None:
+        """The client that the row names, by its `client` or by its own kind."""
+        return self.client
+
+    @property
+    def client_code(self) -> tuple[str, dict[str, Any]] | None:
+        """Where the class of the row's clients is, and its arguments."""
+        client = self.trained_by
+        return (client.reference, client.keys_beyond(Kind)) if client else None
 
     def objection(self, sampled: int, training: TrainingSettings) -> str | None:
         """Why the rule is not defined for this many clients a round, or for their optimiser."""
@@ -69,12 +106,8 @@ class StrategyKind(Kind):
     def _candidate(self, point: dict[str, Any]) -> Candidate:
         row = self.model_dump(exclude={"tune"})
         row["client"] = self.client and self.client.model_dump()
-        owners = {
-            "strategy": row,
-            "training": row["training"],
-            "client": row["client"],
-            "model": {},
-        }
+        owners = {"strategy": row, "training": row["training"], "model": {}}
+        owners |= {part: row[part] for part in TUNABLE_PARTS}
         for key, value in point.items():
             owner, name = self._owner_of(key)
             owners[owner][name] = value
@@ -83,11 +116,11 @@ class StrategyKind(Kind):
     def _owner_of(self, key: str) -> tuple[str, str]:
         """Who takes a tuned key, and under which name. A value in the row settles any doubt."""
         owner, _, name = key.partition(".")
-        if name and (owner == "model" or (owner == "client" and self.client)):
+        if name and (owner == "model" or (owner in TUNABLE_PARTS and getattr(self, owner))):
             return owner, name
         if key in self.arguments:
             return "strategy", key
-        if self.client and key in self.client.arguments:
+        if self.client and key in self.client.keys_beyond(Kind):
             return "client", key
         if key in TUNABLE_TRAINING:
             return "training", key
@@ -105,7 +138,7 @@ class StrategyKind(Kind):
             return tune
         flat: dict[str, Any] = {}
         for key, values in tune.items():
-            if key in ("client", "model") and isinstance(values, Mapping):
+            if key in ("model", *TUNABLE_PARTS) and isinstance(values, Mapping):
                 flat |= {f"{key}.{name}": inner for name, inner in values.items()}
             else:
                 flat[key] = values
@@ -122,6 +155,54 @@ class StrategyKind(Kind):
                     message = f"{value!r} will not do: {problem}"
                     raise StudyMistakeError(("tune", key), message) from error
         return self
+
+
+Weighting = Annotated[
+    Literal["size", "equal"],
+    Field(description="In the mean, a client counts by its `size` in examples, or all are `equal`"),
+]
+
+
+class Averaging(StrategyKind):
+    """A rule that takes a weighted mean of what clients send."""
+
+    weighting: Weighting = "size"
+
+    @property
+    def server_arguments(self) -> dict[str, Any]:
+        return {key: value for key, value in self.arguments.items() if key != "weighting"}
+
+    @property
+    def weighs_equally(self) -> bool:
+        return self.weighting == "equal"
+
+
+class WithClient(Averaging):
+    """FedAvg under the name of a built-in client, whose arguments are the row's."""
+
+    builder = "fedstudy.strategies.fedavg:fedavg"
+
+    @property
+    def server_arguments(self) -> dict[str, Any]:
+        return {}
+
+    @property
+    def trained_by(self) -> Kind:
+        return CLIENTS[self.kind](kind=self.kind, **super().server_arguments)
+
+    @model_validator(mode="after")
+    def _has_no_other_client(self) -> Self:
+        if self.client:
+            message = f"{self.kind} is itself a client, and a row has only one. Remove this key"
+            raise StudyMistakeError(("client",), message)
+        return self
+
+
+def with_client(kind: str) -> type[StrategyKind]:
+    client = CLIENTS[kind]
+    help_line = f"FedAvg with `client: {kind}`. {client.__doc__}"
+    bases: Any = (WithClient, client)
+    return create_model(client.__name__, __base__=bases, __doc__=help_line)
 
 
 class PluginStrategy(StrategyKind, Open):

@@ -21,6 +21,15 @@ DEFAULT_HOLDOUT = 0.2
 LEFT_WITH_SGD = ("momentum", "weight_decay")  # a layer that leaves SGD does not inherit these
 
 
+Epochs = Annotated[Count, Field(le=1000)]
+Steps = Annotated[Count, Field(le=1_000_000)]
+
+
+def _require_one_length(epochs: int | None, steps: int | None) -> None:
+    if epochs and steps:
+        raise StudyMistakeError(("steps",), "it takes the place of epochs. Remove one of them")
+
+
 class Training(Section):
     """How clients train. A dataset, an experiment and a strategy override these, in that order."""
 
@@ -53,10 +62,10 @@ class Training(Section):
         description="The last batch may be short. With BatchNorm, a last batch of one joins the "
         "one before",
     )
-    epochs: Annotated[Count, Field(le=1000)] | None = Field(
+    epochs: Epochs | None = Field(
         default=None, description="Passes over a client's training examples in a round"
     )
-    steps: Annotated[Count, Field(le=1_000_000)] | None = Field(
+    steps: Steps | None = Field(
         default=None,
         description="In place of `epochs`: the batches that every client takes in a round, from as "
         "many shuffled passes as that needs",
@@ -72,9 +81,31 @@ class Training(Section):
 
     @model_validator(mode="after")
     def _has_one_length(self) -> Self:
-        if self.epochs and self.steps:
-            raise StudyMistakeError(("steps",), "it takes the place of epochs. Remove one of them")
+        _require_one_length(self.epochs, self.steps)
         return self
+
+
+class Finetune(Section):
+    """After the last round, each client trains on by itself, and is tested with the result."""
+
+    epochs: Epochs | None = Field(
+        default=None, description="Passes over its examples. By default 1"
+    )
+    steps: Steps | None = Field(default=None, description="Batches, in place of `epochs`")
+    lr: NonNegative | None = Field(
+        default=None, description="The learning rate. By default the first round's"
+    )
+
+    @model_validator(mode="after")
+    def _has_one_length(self) -> Self:
+        _require_one_length(self.epochs, self.steps)
+        return self
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        """To the clients' training settings."""
+        length = {"epochs": 0 if self.steps else 1, "steps": 0}
+        return length | self.model_dump(exclude_none=True)
 
 
 def defaults() -> dict[str, Any]:

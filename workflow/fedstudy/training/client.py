@@ -40,7 +40,8 @@ class Client:
     _task: "Task"
     _settings: TrainingSettings
 
-    # Parameters and buffers that never leave the client: patterns of their names, or "batch-norm".
+    # Parameters and buffers that never leave the client: patterns of their names, "batch-norm"
+    # or "last-layer".
     personal: Sequence[str] = ()
 
     @property
@@ -98,6 +99,10 @@ class Client:
         """The class scores among what a model returned, which may include features too."""
         return self._task.scores(outputs)
 
+    def task_loss(self, scores: Tensor, targets: Tensor) -> Tensor:
+        """The task's ordinary loss: cross-entropy or, for regression, the squared error."""
+        return self._task.loss(scores, targets)
+
     def make_optimizer(self, model: nn.Module | Iterable[Any]) -> torch.optim.Optimizer:
         """A new optimiser with this round's settings, for a model or some of its parameters."""
         parameters = model.parameters() if isinstance(model, nn.Module) else model
@@ -112,6 +117,12 @@ def torch_optimizer(parameters: Iterable[Any], settings: TrainingSettings) -> to
     return torch.optim.SGD(
         parameters, settings.lr, momentum=settings.momentum, weight_decay=settings.weight_decay
     )
+
+
+def last_layer(model: nn.Module) -> str:
+    """The name of the last layer that the model defines with parameters, which is its head."""
+    names = [name for name, _ in model.named_parameters()]
+    return names[-1].rpartition(".")[0]
 
 
 def overrides(client: Client | type[Client], *methods: str) -> bool:

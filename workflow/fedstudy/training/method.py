@@ -54,11 +54,13 @@ class Method:
 
     `client` does the training. `strategy_client` is a built-in method's own side, such as
     SCAFFOLD's. Its `gradient` and `update` follow the client's, so any two can be combined.
+    `finetune` has the training settings that differ while a client fine-tunes, if it does.
     """
 
     client: type[Client] = Client
     arguments: Mapping[str, Any] = field(default_factory=dict)
     strategy_client: type[Client] | None = None
+    finetune: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_attributes(self.client, Client, self.arguments)
@@ -69,7 +71,7 @@ class Method:
 
     @property
     def is_personalised(self) -> bool:
-        return bool(self.personal) or overrides(self.client, "personalize")
+        return bool(self.personal or self.finetune) or overrides(self.client, "personalize")
 
     @property
     def has_own_loop(self) -> bool:
@@ -149,7 +151,7 @@ class JoinedClient:
         names = {id(w): name for name, w in model.named_parameters() if name in self.client.start}
 
         def correct_and_clip(weights: list[Tensor]) -> None:
-            if shared := {names[id(w)]: w for w in weights if id(w) in names}:
+            if shared := {names[id(w)]: w for w in weights if id(w) in names and w.requires_grad}:
                 self.correct_gradients(shared)
             self.clip_gradients(weights)
             self.config.read.add("clip_grad_norm")

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from fedstudy.core.arguments import call
 from fedstudy.core.errors import UserError, suggest
-from fedstudy.training.client import Weights
+from fedstudy.training.client import Weights, last_layer
 from fedstudy.training.hidden_state import Description, StateWalker
 from fedstudy.training.seeding import seed_globals
 
@@ -21,6 +21,7 @@ CLASSES_NAMES = ("num_classes", "n_classes", "classes")
 CHANNELS_NAME = "in_channels"
 
 BATCH_NORM = "batch-norm"
+LAST_LAYER = "last-layer"
 BatchNorm = nn.modules.batchnorm._BatchNorm
 
 
@@ -85,13 +86,16 @@ def copied(weights: Mapping[str, Tensor]) -> Weights:
 
 
 def personal_names(model: nn.Module, patterns: Sequence[str]) -> set[str]:
-    """The weights that the patterns name: by wildcard, by their layer's name, or as BatchNorm's."""
+    """The weights that the patterns name: by wildcard, by their layer's name, or by its kind."""
     names = list(weights_of(model))
     norms = {name for name, layer in model.named_modules() if isinstance(layer, BatchNorm)}
     personal = set()
     for pattern in [patterns] if isinstance(patterns, str) else patterns:
         if pattern == BATCH_NORM:
             found = {name for name in names if name.rpartition(".")[0] in norms}
+        elif pattern == LAST_LAYER:
+            head = last_layer(model)
+            found = {name for name in names if name.rpartition(".")[0] == head}
         else:
             found = {n for n in names if fnmatchcase(n, pattern) or n.startswith(f"{pattern}.")}
         if not found:

@@ -1,7 +1,8 @@
 """One client's round, from the weights that it receives to those that it sends back."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -117,12 +118,24 @@ class Trainer:
         model = self.model.holding(request.parameters | request.buffers | request.personal).train()
         seed_globals(derived_seed(self.seed, "personalize", request.round, request.client))
         joined, batches = self._join(request, is_scheduled=False)
-        precision = in_precision(joined.client._settings, self.examples.inputs.device)
-        with precision, before_every_step(joined.clip_gradients):
+        with self._outside_a_round(joined):
             own = joined.client.personalize(model, batches)
         if not isinstance(own, nn.Module | None):
             raise UserError(f"personalize must return a model, not {type(own).__name__}")
-        return model if own is None else own
+        own = model if own is None else own
+        if self.method.finetune:
+            request = replace(request, config={**request.config, **self.method.finetune})
+            joined, batches = self._join(request, is_scheduled=False, method=Method())
+            with self._outside_a_round(joined):
+                joined.client.fit(own.train(), batches)
+        return own
+
+    @contextmanager
+    def _outside_a_round(self, joined: JoinedClient) -> Iterator[None]:
+        """Precision and clipping hold as in a round, but nothing corrects the gradients."""
+        precision = in_precision(joined.client._settings, self.examples.inputs.device)
+        with precision, before_every_step(joined.clip_gradients):
+            yield
 
     def _settings(self, request: Request) -> TrainingSettings:
         config = {**self.training, **request.config}
@@ -143,7 +156,9 @@ class Trainer:
             steps=settings.steps,
         )
 
-    def _join(self, request: Request, is_scheduled: bool = True) -> tuple[JoinedClient, Batches]:
+    def _join(
+        self, request: Request, is_scheduled: bool = True, method: Method | None = None
+    ) -> tuple[JoinedClient, Batches]:
         settings = self._settings(request)
         if is_scheduled:
             settings = settings.in_round(request.round)
@@ -163,7 +178,7 @@ class Trainer:
             "_task": self.task,
             "_settings": settings,
         }
-        return self.method.join(attributes), batches
+        return (method or self.method).join(attributes), batches
 
     def _fit(self, joined: JoinedClient, model: nn.Module, batches: Batches) -> float:
         """Run the client's `fit`, and return its training loss."""

@@ -1,0 +1,100 @@
+"""What must hold for every method, under the whole protocol at once."""
+
+import pytest
+from helpers import SGD, lasting, only, with_model, write_npz
+
+from fedstudy.core.errors import UserError
+from fedstudy.study.clients import CLIENTS
+
+TRAINING = SGD | {"momentum": 0.5, "steps": 2, "cosine_rounds": 4, "clip_grad_norm": 1}
+TIMES = ("agg_time", "train_time", "comm_time", "bytes_up", "bytes_down")  # ids vary in length
+ROWS = {
+    **{kind: only(kind) for kind in [*CLIENTS, "scaffold", "feddyn", "centralized", "local"]},
+    "finetune": only("fedavg", finetune={"epochs": 1}),
+    "top-k": only("fedadam", compression="top-k"),
+    "quantize": only("fedavg", compression={"kind": "quantize", "error_feedback": False}),
+}
+
+
+@pytest.fixture(autouse=True)
+def small(lab):
+    write_npz(lab.folder / "d.npz", count=90, shape=(3, 3))
+
+
+def outcome(record):
+    rounds = [{k: v for k, v in row.items() if k not in TIMES} for row in record["rounds"]]
+    return rounds, record["final"]
+
+
+@pytest.mark.parametrize("row", ROWS)
+def test_a_longer_run_carries_a_shorter_one_on_exactly(lab, row):
+    def run(results, rounds):
+        protocol = lasting(rounds, participation=0.7, dropout=0.2, eval_every=3)
+        return lab.run(results, training=TRAINING, **ROWS[row], **with_model("mlp"), **protocol)
+
+    assert [one["round"] for one in run("first", 2)["rounds"] if "loss" in one] == [0, 2]
+    longer = run("first", 4)
+    assert [attempt["first_round"] for attempt in longer["attempts"]] == [0, 3]
+    assert [one["round"] for one in longer["rounds"] if "loss" in one] == [0, 3, 4]
+    assert outcome(longer) == outcome(run("second", 4))
+
+
+@pytest.mark.parametrize("row", [*CLIENTS, "centralized", "local", "finetune"])
+def test_clipping_reaches_every_model_that_a_method_trains(lab, row):
+    keys = {"training": SGD | {"lr": 1, "clip_grad_norm": 1e-9}, **with_model("mlp")}
+    with lab.simulation(**keys, **ROWS[row]) as simulation:
+        simulation.play_round(1)
+        for name, weight in simulation._own_model(0).state_dict().items():
+            assert abs(weight.numpy() - simulation.initial[name]).max() < 1e-6
+        for name, array in simulation.global_model.items():
+            assert abs(array - simulation.initial[name]).max() < 1e-6
+
+
+def test_testing_less_often_changes_no_result(lab):
+    often, seldom = (
+        lab.run(**with_model("linear"), **lasting(5, eval_every=every)) for every in (1, 2)
+    )
+    losses = [row["loss"] for row in often["rounds"]]
+    losses[1] = losses[3] = None
+    assert [row.get("loss") for row in seldom["rounds"]] == losses
+    assert seldom["final"] == often["final"]
+
+
+def test_a_divergence_between_tests_is_seen_in_its_round(lab):
+    keys = {"attacks": {"A": {"kind": "nan", "fraction": 0.3}}, **lasting(3, eval_every=9)}
+    rounds = lab.run(**keys, **with_model("linear"))["rounds"]
+    assert [row["diverged"] for row in rounds] == [False, True, True, True]
+
+
+def test_the_keys_of_a_rows_parts_can_be_tuned(lab):
+    tune = {"rho": [0.1], "compression.bits": [2, 4], "finetune": {"lr": [0.5]}}
+    plan = lab.plan(**only("fedsam", compression="quantize", finetune={}, tune=tune))
+    found = [
+        (run.client.arguments["rho"], run.compression.arguments["bits"], run.finetune["lr"])
+        for run in plan.runs.values()
+    ]
+    assert found == [(0.1, 2, 0.5), (0.1, 4, 0.5)]
+
+
+def test_a_method_by_its_name_is_the_same_run_as_fedavg_with_that_client(lab):
+    rows = {
+        "A": {"kind": "moon", "mu": 5},
+        "B": {"kind": "fedavg", "client": {"kind": "moon", "mu": 5}},
+    }
+    assert len(lab.plan(strategies=rows).runs) == 1
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        (only("moon", client="fedsam"), "client: moon is itself a client"),
+        (only("dp-fixed", weighting="size"), "weighting: unknown key"),
+        (only("dp-adaptive-flower") | lasting(1, clients=10, dropout=0.1), "skips every round"),
+        (only("fedavg", finetune={"epochs": 1, "steps": 2}), "takes the place of epochs"),
+        (only("fedsam", tune={"rho": [-1]}), "will not do"),
+        (only("centralized", personal="last-layer"), "does not federate"),
+    ],
+)
+def test_a_combination_that_has_no_meaning_is_refused(lab, keys, message):
+    with pytest.raises(UserError, match=message):
+        lab.plan(**keys)
