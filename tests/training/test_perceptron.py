@@ -2,9 +2,10 @@
 
 import pytest
 import torch
-from helpers import SGD, assert_same_model, only, with_model
+from helpers import SGD, assert_same_model, lasting, only, with_model
 from torch import nn
 
+from fedstudy.training.engines import perceptron
 from fedstudy.training.engines.perceptron import is_perceptron
 
 OWN_LOSS = """
@@ -31,6 +32,7 @@ class Doubled(Client):
     ],
 )
 def test_it_equals_plain_torch(lab, model, training, row, engine):
+    """`linear` is small enough for its clients to be stacked, and `mlp` is not."""
     lab.write("own.py", OWN_LOSS)
     keys = with_model(model) | row | {"training": training}
     assert_same_model(lab.model(**keys), lab.model(**keys, engine="plain"))
@@ -38,6 +40,15 @@ def test_it_equals_plain_torch(lab, model, training, row, engine):
     assert ours["attempts"][0]["engine"] == engine
     losses = [record["rounds"][-1]["train_loss"] for record in (ours, plain)]
     assert losses[0] == pytest.approx(losses[1], rel=1e-4, abs=1e-6)
+
+
+@pytest.mark.parametrize("training", [SGD, SGD | {"momentum": 0.9}])
+def test_stacks_of_deep_models_on_uneven_clients(lab, monkeypatch, training):
+    monkeypatch.setattr(perceptron, "MOST_STACKED_PARAMETERS", 10**6)
+    monkeypatch.setattr(perceptron, "STACK_VALUES", 700_000)  # three clients
+    monkeypatch.setattr(perceptron.PerceptronEngine, "fit", None)
+    keys = with_model("mlp", augment=["crop"]) | lasting(2, clients=8) | {"training": training}
+    assert_same_model(lab.model(**keys), lab.model(**keys, engine="plain"))
 
 
 def changed(change):

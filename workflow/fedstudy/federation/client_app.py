@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -63,15 +64,13 @@ class Clients:
 
     def request(self, client: int, message: Message, stored: RecordDict) -> Request:
         """What a message asks of a client, with what that client has kept."""
-        content = message.content
-        records = {
-            name: to_weights(from_record(record), self.device)
-            for name, record in content.array_records.items()
-        }
+        records = {}
         config: dict[str, Any] = {}
-        for records_of_values in (content.metric_records, content.config_records):
-            for values in records_of_values.values():
-                config.update({key: copy(value) for key, value in values.items()})  # lists too
+        for name, record in message.content.items():
+            if isinstance(record, ArrayRecord):
+                records[name] = to_weights(from_record(record), self.device)
+            else:  # clients share the message, so each needs its own copy of a list
+                config.update({key: copy(value) for key, value in record.items()})
         state, personal = load_state(stored, self.device)
         return Request(
             client=client,
@@ -92,9 +91,11 @@ class Clients:
         messages = [message for _, message in requests]
         if any(message.metadata.message_type != "train" for message in messages):
             return
-        models = {cast(ArrayRecord, m.content[model_key(m)]).object_id for m in messages}
+        distinct = {id(message.content): message for message in messages}
+        models = {cast(ArrayRecord, m.content[model_key(m)]).object_id for m in distinct.values()}
         if len(models) == 1 and len(dict(requests)) == len(requests):
-            self.trainer.train_ahead([self.request(n, m, RecordDict()) for n, m in requests])
+            read = {key: self.request(0, m, RecordDict()) for key, m in distinct.items()}
+            self.trainer.train_ahead([replace(read[id(m.content)], client=n) for n, m in requests])
 
     def require_all_obeyed(self) -> None:
         """A request that no client has read would silently leave the method as plain FedAvg."""
@@ -174,6 +175,8 @@ def _as_record(value: Any) -> ArrayRecord | ConfigRecord:
 
 def _as_metric(name: str, value: Any) -> Any:
     """Flower takes Python's own numbers, and lists of them."""
+    if type(value) is float:
+        return value
     try:
         numbers = torch.as_tensor(value, dtype=torch.float64).detach()
     except (TypeError, ValueError, RuntimeError) as error:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
@@ -65,7 +66,8 @@ class Batches:
         return replace(self, steps=steps)
 
     def __len__(self) -> int:
-        return len(self.draws)
+        wanted = self.steps or self.epochs * (len(self._cuts) - 1)
+        return min(wanted, self.limit or wanted)
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
         inputs, targets = self.examples.inputs, self.examples.targets
@@ -83,16 +85,21 @@ class Batches:
         run_seed, round_number, client = self.seed
         rng = stream(run_seed, "batches", round_number, client)
         count = len(self.indices)
-        cuts = list(range(self.batch_size, count, self.batch_size))
-        if self.avoid_single and cuts and cuts[-1] == count - 1:
-            cuts.pop()  # the last example joins the batch before it
-        wanted = self.steps or self.epochs * (len(cuts) + 1)
-        wanted = min(wanted, self.limit or wanted)
+        wanted = len(self)
         batches: list[np.ndarray] = []
         while len(batches) < wanted:
             epoch = np.empty((count, COLUMNS), np.int64)
             epoch[:, INDEX] = self.indices[rng.permutation(count)]
             epoch[:, [TOP, LEFT]] = rng.integers(2 * MARGIN + 1, size=(count, 2))
             epoch[:, FLIP] = rng.integers(2, size=count)
-            batches += np.split(epoch, cuts[:wanted])
+            batches += [epoch[start:end] for start, end in pairwise(self._cuts[: wanted + 1])]
         return batches[:wanted]
+
+    @property
+    def _cuts(self) -> list[int]:
+        """Where each batch of an epoch starts, and where the last one ends."""
+        count = len(self.indices)
+        starts = list(range(self.batch_size, count, self.batch_size))
+        if self.avoid_single and starts and starts[-1] == count - 1:
+            starts.pop()  # the last example joins the batch before it
+        return [0, *starts, count]

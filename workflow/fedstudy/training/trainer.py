@@ -87,11 +87,12 @@ class Trainer:
 
     def train(self, request: Request) -> Response:
         before = request.parameters | request.buffers | request.personal
-        model = self.model.holding(before).train()
+        fitted = self._fitted_ahead.pop(request.client, None)
+        model = self.model.module if fitted else self.model.holding(before).train()
         seed = derived_seed(self.seed, "dropout", request.round, request.client)
         seed_globals(seed)
         joined, batches = self._join(request)
-        if fitted := self._fitted_ahead.pop(request.client, None):
+        if fitted:
             after, loss = fitted
             joined.steps_taken = len(batches)
             joined.config.read.update(TRAINING_KEYS)

@@ -35,8 +35,8 @@ def choose_engine(
         return Engine()
     if inputs.device.type != "cpu":
         return _gpu().choose_engine(build, inputs, targets)
-    if is_perceptron(build(), inputs):
-        return PerceptronEngine()
+    if is_perceptron(model := build(), inputs):
+        return PerceptronEngine(model)
     engine = KernelEngine if fused.suits(build, inputs, targets) else FusedStepEngine
     return engine()
 

@@ -1,23 +1,31 @@
 """Train a chain of dense layers with its gradients written out, and so without autograd.
 
 On small batches, recording and replaying the graph takes far longer than the arithmetic does.
+The same few lines train a stack of clients, whose tensors then have a first axis for the client.
 """
 
-from collections.abc import Iterator
-from statistics import fmean
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from fedstudy.training.batches import Batches
-from fedstudy.training.client import overrides
+from fedstudy.core.settings import TrainingSettings
+from fedstudy.training.batches import INDEX, Batches
+from fedstudy.training.client import Weights, overrides
 from fedstudy.training.engines.fused import context
-from fedstudy.training.engines.optimizer import FusedStepEngine, optimizer_for
+from fedstudy.training.engines.optimizer import FusedOptimizer, FusedStepEngine, optimizer_for
+from fedstudy.training.engines.plain import Fitted
 from fedstudy.training.method import JoinedClient
+from fedstudy.training.model import SharedModel
 from fedstudy.training.tasks import Task
 
 Layer = tuple[Tensor, Tensor]  # its weight and bias
+
+MOST_STACKED_PARAMETERS = 60_000  # in a model; a larger one spends its time on arithmetic anyway
+STACK_VALUES = 400_000  # of weights and inputs in one stack, so that it stays in a CPU's cache
 
 
 def is_perceptron(model: nn.Module, inputs: Tensor) -> bool:
@@ -32,9 +40,10 @@ def is_perceptron(model: nn.Module, inputs: Tensor) -> bool:
     dense_count = (len(layers) + 1) // 2
     if list(map(type, layers)) != [nn.Linear, nn.ReLU] * (dense_count - 1) + [nn.Linear]:
         return False
-    weights = list(model.parameters())  # fewer if any are tied, or if a layer has no bias
+    weights = list(model.parameters())  # tied weights are listed once
+    expected = [id(weight) for layer in layers[::2] for weight in (layer.weight, layer.bias)]
     return (
-        len(weights) == 2 * dense_count
+        list(map(id, weights)) == expected
         and all(map(_is_ordinary, weights))
         and all(map(context.runs_only_forward, model.modules()))
     )
@@ -53,68 +62,132 @@ def _is_ordinary(weight: Tensor) -> bool:
 class PerceptronEngine(FusedStepEngine):
     """For a model that `is_perceptron`, as long as its client minimises plain cross-entropy."""
 
+    def __init__(self, model: nn.Module) -> None:
+        size = sum(weight.numel() for weight in model.parameters())
+        self.can_fit_together = size <= MOST_STACKED_PARAMETERS
+
     def fit(
         self, joined: JoinedClient, model: nn.Module, batches: Batches, *, has_own_loop: bool
     ) -> float | None:
-        client = joined.client
-        has_own_loss = overrides(client, "objective", "loss", "scores")
-        is_usual = type(client._task).loss is Task.loss and not (has_own_loop or has_own_loss)
-        if not is_usual or not context.is_ordinary() or context.has_global_hooks():
+        if has_own_loop or not _has_usual_loss(joined):
             return super().fit(joined, model, batches, has_own_loop=has_own_loop)
         self.name = "perceptron"
-        layers = [(one.weight, one.bias) for one in model.children() if isinstance(one, nn.Linear)]
-        with torch.no_grad():
-            train = _descend if _is_plain_sgd(joined) else _optimize
-            return fmean(train(joined, model, layers, batches))
+        optimizer = None
+        if _changes_gradients(joined) or not _is_plain_sgd(joined.client.training):
+            optimizer = optimizer_for(joined, model)
+        loss = _train(list(model.parameters()), batches, joined.client.training.lr, optimizer)
+        joined.steps_taken = len(batches)
+        return loss.item()
+
+    def fit_together(
+        self, model: SharedModel, clients: list[JoinedClient], batches: list[Batches]
+    ) -> list[Fitted]:
+        first = clients[0]
+        settings = first.client.training
+        if not _has_usual_loss(first):
+            return []
+        if any(_changes_gradients(one) or one.client._settings != settings for one in clients):
+            return []
+        self.name = "perceptron"
+        start = {name: first.client.start[name] for name in model.trainable}
+        fitted: dict[int, Fitted] = {}
+        for places in _stacks(batches, sum(weight.numel() for weight in start.values())):
+            members = [batches[place] for place in places]
+            fitted.update(zip(places, _fit_stack(start, members, settings), strict=True))
+        return [fitted[place] for place in range(len(clients))]
 
 
-def _is_plain_sgd(joined: JoinedClient) -> bool:
-    settings = joined.client.training
-    has_extras = settings.momentum or settings.weight_decay or settings.clip_grad_norm
-    is_corrected = joined.has_own_gradients or joined.proximal
-    return settings.optimizer == "sgd" and not (has_extras or is_corrected)
+def _has_usual_loss(joined: JoinedClient) -> bool:
+    client = joined.client
+    return (
+        type(client._task).loss is Task.loss
+        and client._settings.precision == "float32"
+        and not overrides(client, "objective", "loss", "scores")
+        and not context.has_global_hooks()
+    )
 
 
-def _descend(
-    joined: JoinedClient, model: nn.Module, layers: list[Layer], batches: Batches
-) -> Iterator[float]:
-    """Each batch's loss. Gradients are added to the weights as they are computed, never stored."""
-    lr = joined.client.training.lr
+def _changes_gradients(joined: JoinedClient) -> bool:
+    is_clipped = joined.client._settings.clip_grad_norm
+    return bool(joined.has_own_gradients or joined.proximal or is_clipped)
+
+
+def _is_plain_sgd(settings: TrainingSettings) -> bool:
+    return settings.optimizer == "sgd" and not (settings.momentum or settings.weight_decay)
+
+
+def _stacks(batches: list[Batches], parameters: int) -> Iterator[list[int]]:
+    """The places of clients that can share a stack, since their batches have the same sizes."""
+    by_sizes = defaultdict(list)
+    for place, own in enumerate(batches):
+        by_sizes[tuple(map(len, own.draws))].append(place)
+    features = math.prod(batches[0].examples.inputs.shape)
+    for sizes, places in by_sizes.items():
+        capacity = max(1, STACK_VALUES // (parameters + max(sizes) * features))
+        for first in range(0, len(places), capacity):
+            yield places[first : first + capacity]
+
+
+def _fit_stack(start: Weights, members: list[Batches], settings: TrainingSettings) -> list[Fitted]:
+    stack = {name: torch.stack([weight] * len(members)) for name, weight in start.items()}
+    optimizer = None if _is_plain_sgd(settings) else FusedOptimizer(stack, settings, lambda: None)
+    losses = _train(list(stack.values()), _side_by_side(members), settings.lr, optimizer)
+    each = zip(*(weights.unbind() for weights in stack.values()), strict=True)
+    trained = [dict(zip(stack, own, strict=True)) for own in each]
+    return list(zip(trained, losses.tolist(), strict=True))
+
+
+def _side_by_side(members: list[Batches]) -> Iterator[tuple[Tensor, Tensor]]:
+    examples = members[0].examples
+    for step in zip(*(own.draws for own in members), strict=True):
+        draws = torch.from_numpy(np.concatenate(step))
+        targets = examples.targets[draws[:, INDEX]].view(len(members), -1)
+        yield examples.inputs.augmented(draws), targets
+
+
+@torch.no_grad()
+def _train(
+    weights: list[Tensor],
+    batches: Iterable[tuple[Tensor, Tensor]],
+    lr: float,
+    optimizer: FusedOptimizer | None,
+) -> Tensor:
+    """Returns the mean loss. Plain SGD needs no `optimizer`, and never stores its gradients."""
+    layers = list(zip(weights[::2], weights[1::2], strict=True))
+    add_product = Tensor.addmm_ if weights[0].dim() == 2 else Tensor.baddbmm_
+    losses = []
     for inputs, targets in batches:
-        loss, factors = _backpropagate(layers, inputs, targets)
+        loss, factors = _backpropagate(layers, inputs.reshape(*targets.shape, -1), targets)
+        losses.append(loss)
         for (weight, bias), (errors, layer_inputs) in zip(layers, factors, strict=True):
-            weight.addmm_(errors.t(), layer_inputs, alpha=-lr)
-            bias.sub_(errors.sum(0), alpha=lr)
-        joined.steps_taken += 1
-        yield loss
-
-
-def _optimize(
-    joined: JoinedClient, model: nn.Module, layers: list[Layer], batches: Batches
-) -> Iterator[float]:
-    """Each batch's loss, under any optimiser and any corrections of the gradients."""
-    optimizer = optimizer_for(joined, model)
-    for inputs, targets in batches:
-        loss, factors = _backpropagate(layers, inputs, targets)
-        for (weight, bias), (errors, layer_inputs) in zip(layers, factors, strict=True):
-            weight.grad = errors.t().mm(layer_inputs)
-            bias.grad = errors.sum(0)
-        optimizer.step()
-        yield loss
+            if optimizer:
+                weight.grad = errors.mT @ layer_inputs
+                bias.grad = errors.sum(-2)
+            else:
+                add_product(weight, errors.mT, layer_inputs, alpha=-lr)
+                bias.sub_(errors.sum(-2), alpha=lr)
+        if optimizer:
+            optimizer.step()
+    return torch.stack(losses).mean(0)
 
 
 def _backpropagate(
     layers: list[Layer], inputs: Tensor, targets: Tensor
-) -> tuple[float, list[tuple[Tensor, Tensor]]]:
-    """The loss and, for each layer, the loss's gradient at its outputs and its inputs."""
-    values = [inputs.flatten(1)]
-    for weight, bias in layers[:-1]:
-        values.append(functional.linear(values[-1], weight, bias).relu_())
-    log_probabilities = functional.linear(values[-1], *layers[-1]).log_softmax(1)
-    loss = functional.nll_loss(log_probabilities, targets).item()
+) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
+    """The loss and, for each layer, the loss's gradient at its outputs, with its inputs."""
+    values = [inputs]
+    for layer in layers[:-1]:
+        values.append(_dense(values[-1], *layer).relu_())
+    log_probabilities = _dense(values[-1], *layers[-1]).log_softmax(-1)
+    right = targets.unsqueeze(-1)
+    loss = -log_probabilities.gather(-1, right).mean((-2, -1))
     # Cross-entropy's gradient is the probabilities, less 1 at the right class.
-    last = log_probabilities.exp_().scatter_(1, targets.unsqueeze(1), -1, reduce="add")
-    errors = [last.div_(len(targets))]
+    last = log_probabilities.exp_().scatter_(-1, right, -1, reduce="add")
+    errors = [last.div_(targets.shape[-1])]
     for (weight, _), after_relu in zip(layers[:0:-1], values[:0:-1], strict=True):
-        errors.insert(0, errors[0].mm(weight).mul_(after_relu.sign()))
+        errors.insert(0, (errors[0] @ weight).mul_(after_relu.sign()))
     return loss, list(zip(errors, values, strict=True))
+
+
+def _dense(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return (inputs @ weight.mT).add_(bias.unsqueeze(-2))
