@@ -32,6 +32,8 @@ def per_run(results: Results) -> pd.DataFrame:
     # global model answers where clients use their own.
     runs["collapsed"] &= ~runs["diverged"] & ~runs["personalised"]
     runs["broken"] = runs["diverged"] | runs["collapsed"]
+    strategies = results.study.strategies
+    runs["reference"] = [strategies[label].is_reference for label in runs["strategy"]]
     runs["target"] = _targets(runs, rounds, results.study)
     return runs.join(_cost_of_target(runs, rounds), on=RUN)
 
@@ -60,7 +62,9 @@ def _targets(runs: pd.DataFrame, rounds: pd.DataFrame, study: Study) -> pd.Serie
 
     # The first row of each group is the baseline's, under the first attack.
     group = [name for name in SETTING if name != "attack"]
-    candidates = runs.assign(share=share.where(is_sound))[~runs["personalised"]]
+    candidates = runs.assign(share=share.where(is_sound))[
+        ~runs["personalised"] & ~runs["reference"]
+    ]
     of_baseline = candidates.drop_duplicates(group).set_index(group)["share"]
 
     given = {label: dataset.target_accuracy for label, dataset in study.datasets.items()}

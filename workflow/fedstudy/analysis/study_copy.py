@@ -108,6 +108,7 @@ def _later_protocol(spec: RunSpec) -> list[Any]:
     values = {name: getattr(spec, name) for name in ("finetune", "dropout", "eval_every")}
     # SCAFFOLD's default is not FedAvg's.
     values["weighting"] = (spec.weighting == "equal") != (spec.strategy.name == "Scaffold")
+    values["augment"] = [one.key for one in spec.augmentations]
     if spec.client and not spec.client.is_plugin:
         values["client"] = [spec.client.name, spec.client.arguments]
     if (used := spec.compression) is not None:

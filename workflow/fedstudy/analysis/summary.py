@@ -30,7 +30,7 @@ def summarise(runs: pd.DataFrame, results: Results) -> pd.DataFrame:
                 row |= _over_seeds(name, metrics[name], column[cell.index])
             rows.append(row | _about(cell, results) | comparisons[strategy])
     summary = pd.DataFrame(rows)
-    ranked = summary["accuracy_mean"].round(12).mask(summary["personalised"])
+    ranked = summary["accuracy_mean"].round(12).mask(summary["personalised"] | summary["reference"])
     summary["rank"] = ranked.groupby([summary[name] for name in SETTING]).rank(ascending=False)
     summary["mean_rank"] = summary.groupby(["experiment", "strategy"])["rank"].transform("mean")
     return summary.astype(WHOLE_NUMBERS).copy()  # which joins the many columns into few blocks
@@ -80,6 +80,7 @@ def _counts(runs: pd.DataFrame) -> dict[str, Any]:
         "diverged": int(runs["diverged"].sum()),
         "collapsed": int(runs["collapsed"].sum()),
         "personalised": bool(runs["personalised"].any()),
+        "reference": bool(runs["reference"].any()),
     }
 
 
@@ -97,14 +98,14 @@ def _about(cell: pd.DataFrame, results: Results) -> dict[str, Any]:
 
 
 def _against_baseline(runs: pd.DataFrame) -> dict[str, dict[str, Any]]:
-    """The comparison's columns, by strategy. The baseline is the first with a global model.
+    """The comparison's columns, by strategy. The baseline is the first that federates a model.
 
     One seed's settings share their random streams, so they are not replicates. They are averaged
     into one accuracy per seed.
     """
     outcomes = {}
     for strategy, own in runs.groupby("strategy", sort=False):
-        if not own["personalised"].any():
+        if not (own["personalised"] | own["reference"]).any():
             by_seed = own.groupby("seed")
             accuracy = by_seed["accuracy"].mean(skipna=False).to_numpy()
             outcomes[strategy] = Outcomes(accuracy, by_seed["broken"].any().to_numpy())

@@ -74,8 +74,8 @@ STATISTICS = ("mean", "std", "ci_low", "ci_high")
 
 _LABELS = "experiment dataset distribution attack strategy seed round"
 _RUN_COLUMNS = """
-    diverged collapsed personalised engine tuned chosen noise_multiplier key settings hardware
-    commit seconds
+    diverged collapsed personalised reference engine tuned chosen noise_multiplier key settings
+    hardware commit seconds
 """
 _SUMMARY_COLUMNS = """
     seeds target reached_target epsilon baseline difference p_value p_holm verdict

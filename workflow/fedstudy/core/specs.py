@@ -80,6 +80,7 @@ class RunSpec(Spec):
     task: Component | None = None  # without one, classification
     metric: Component | None = None  # gives the run's score; without one, that is its accuracy
     inputs: dict[str, Any]  # fields of InputSettings
+    augmentations: list[Component] = []  # plug-ins; `inputs` has the built-in ones
     training: dict[str, Any]  # fields of TrainingSettings
     model: Component
     facts_for_models: dict[str, Any] = {}  # of the data, beyond its shape and classes
@@ -111,7 +112,7 @@ class RunSpec(Spec):
         """Those that the run's own job loads."""
         single = [self.model, self.strategy, self.client, self.strategy_client, self.attack]
         of_data = [self.skew, self.input_kind, self.task, self.metric]
-        named = [*single, self.compression, *of_data, *self.metrics]
+        named = [*single, self.compression, *of_data, *self.augmentations, *self.metrics]
         return [component for component in named if component]
 
     @cached_property

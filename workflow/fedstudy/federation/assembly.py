@@ -1,6 +1,7 @@
 """Build the parts of a run from what its spec names."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -19,9 +20,10 @@ from fedstudy.data.store import Dataset, Partition
 from fedstudy.federation.adversary import Adversary
 from fedstudy.federation.compression import Compressor, Uplink
 from fedstudy.federation.wrappers import clipping_mod
-from fedstudy.training.batches import Examples
+from fedstudy.training.batches import Examples, Inputs
 from fedstudy.training.client import Client
 from fedstudy.training.engines.choice import choose_engine
+from fedstudy.training.inputs.augmented import Augmented, Transform
 from fedstudy.training.method import Method
 from fedstudy.training.model import SharedModel, build_model, call_factory
 from fedstudy.training.tasks import Task
@@ -51,8 +53,18 @@ def with_feature_skew(
 def build_examples(
     spec: RunSpec, plugins: "Plugins", inputs: np.ndarray, targets: np.ndarray, device: torch.device
 ) -> Examples:
-    prepared = plugins.load(spec.input_kind)(inputs, InputSettings(**spec.inputs), device)
+    input_kind, settings = plugins.load(spec.input_kind), InputSettings(**spec.inputs)
+    if spec.augmentations:
+        raw = input_kind(inputs, replace(settings, mean=(0.0,), std=(1.0,)), device)
+        transforms = [_transform(plugins.load(one), one.arguments) for one in spec.augmentations]
+        prepared: Inputs = Augmented(raw, transforms, settings)
+    else:
+        prepared = input_kind(inputs, settings, device)
     return Examples(prepared, torch.from_numpy(targets).to(device))
+
+
+def _transform(named: Callable[..., Any], arguments: dict[str, Any]) -> Transform:
+    return named(**arguments) if isinstance(named, type) else partial(named, **arguments)
 
 
 def build_strategy(spec: RunSpec, plugins: "Plugins") -> Strategy:

@@ -116,6 +116,7 @@ class Cell:
             inputs = self.dataset.input_settings(self.source.shape, self.source.input_kind)
             of_data = data_components(self.dataset, self.distribution, self.source, self.components)
             model = self._model(candidate.model_arguments)
+            augmentations = self._augmentations()
         with at("strategies", self.labels["strategy"]):
             strategy = self.components.resolve(row.reference, row.server_arguments)
             client = self._client(row)
@@ -124,7 +125,7 @@ class Cell:
         attack, attackers = (None, None) if row.is_reference else self._attack()
         metrics = self._metrics()
         method = (strategy, client, strategy_client, compression)
-        named = (model, *method, attack, *metrics, *of_data.values())
+        named = (model, *method, attack, *metrics, *of_data.values(), *augmentations)
         used = [one for one in named if one]
         with at("strategies", self.labels["strategy"]):
             self.components.require_compatible(used)
@@ -135,6 +136,7 @@ class Cell:
                 inputs=_settings_in_use(inputs, words),
                 training=_settings_in_use(settings, words),
                 **of_data,
+                augmentations=augmentations,
                 model=model,
                 facts_for_models=self.source.facts_for_models,
                 strategy=strategy,
@@ -194,6 +196,11 @@ class Cell:
         with at("model"):
             arguments = model.keys_beyond(Kind) | tuned
             return self.components.resolve(model.reference, arguments, "model", self.source)
+
+    def _augmentations(self) -> list[Component]:
+        own = [one for one in self.dataset.augment if one.is_plugin]
+        with at("augment"):
+            return [self.components.resolve(one.reference, one.keys_beyond(Kind)) for one in own]
 
     def _client(self, row: StrategyKind) -> Component | None:
         personal = {"personal": row.personal} if row.personal else {}

@@ -67,7 +67,7 @@ def _leader(rivals: pd.DataFrame) -> str:
         return "every row is marked, so no global model leads"
     leaders = competing[competing["rank"] == competing["rank"].min()]
     best = leaders.iloc[0]
-    among = "" if len(competing) == len(rivals) else " of the rows not marked † or ‡"
+    among = "" if len(competing) == len(rivals) else " of the rows without a mark"
     text = f"the highest mean accuracy{among} is {percent(best['accuracy_mean'])}%"
     text += f", by {' and '.join(leaders['strategy'])}"
     if best["difference"] > 0:
@@ -78,7 +78,8 @@ def _leader(rivals: pd.DataFrame) -> str:
 
 
 def _personalised_leader(rivals: pd.DataFrame) -> str:
-    measured = rivals[~rivals["is_broken"]].dropna(subset="client_accuracy_mean")
+    measured = rivals[~rivals["is_broken"] & ~rivals["reference"]]
+    measured = measured.dropna(subset="client_accuracy_mean")
     if measured.empty or not rivals["personalised"].any():
         return ""
     best = measured.loc[measured["client_accuracy_mean"].idxmax()]

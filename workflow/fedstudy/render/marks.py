@@ -14,6 +14,7 @@ PERSONALISED_NOTE = (
     "‡ Clients are tested with models of their own, so compare by client accuracy. The global "
     "model's accuracy gives this row no rank, bold or verdict."
 )
+REFERENCE_NOTE = "§ A reference that does not federate. It gets no rank, bold or verdict."
 FEWER_CLIENTS_NOTE = "Brackets give the mean clients a round, where the heading says more."
 
 
@@ -24,16 +25,17 @@ def with_marks(summary: pd.DataFrame, results: Results) -> pd.DataFrame:
     `fewer_clients`: its clients a round, where the experiment's heading says more.
     """
     is_broken = summary["diverged"] + summary["collapsed"] > 0
-    clients = summary["clients_mean"].round(2)
+    clients = summary["clients_mean"].round(2).mask(summary["reference"])
     return summary.assign(
         is_broken=is_broken,
-        competes=~is_broken & ~summary["personalised"],
+        competes=~is_broken & ~summary["personalised"] & ~summary["reference"],
         fewer_clients=clients.where(clients < summary["experiment"].map(results.study.sampled)),
     )
 
 
 def symbols(row: Any) -> str:
-    return ("†" if row.is_broken else "") + ("‡" if row.personalised else "")
+    sort = "§" if row.reference else "‡" if row.personalised else ""
+    return ("†" if row.is_broken else "") + sort
 
 
 def mark(row: Any) -> str:
@@ -43,11 +45,17 @@ def mark(row: Any) -> str:
     return f"{symbols(row)} ({row.fewer_clients:g} a round)"
 
 
+def _has_personalised_method(rows: pd.DataFrame) -> bool:
+    return bool((rows["personalised"] & ~rows["reference"]).any())
+
+
 def explain_symbols(rows: pd.DataFrame) -> str:
     """For a figure's caption."""
     text = " † marks a run that diverged or collapsed." if rows["is_broken"].any() else ""
-    if rows["personalised"].any():
+    if _has_personalised_method(rows):
         text += " ‡ marks the global model of a strategy whose clients use their own."
+    if rows["reference"].any():
+        text += " § marks a reference that does not federate."
     return text
 
 
@@ -55,7 +63,8 @@ def caveats(results: Results, rows: pd.DataFrame) -> list[str]:
     """The notes for a table of these rows."""
     applies = {
         BROKEN_NOTE: rows["is_broken"].any(),
-        PERSONALISED_NOTE: rows["personalised"].any(),
+        PERSONALISED_NOTE: _has_personalised_method(rows),
+        REFERENCE_NOTE: rows["reference"].any(),
         FEWER_CLIENTS_NOTE: rows["fewer_clients"].notna().any(),
     }
     notes = [note for note, is_needed in applies.items() if is_needed]

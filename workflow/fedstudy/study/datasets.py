@@ -6,6 +6,7 @@ from pydantic import Field, field_validator, model_validator
 
 from fedstudy.core.forms import CLASSES, IMAGES, NEXT_TOKEN, ROWS, InputKind, TaskName
 from fedstudy.core.settings import InputSettings
+from fedstudy.study.augmentations import Augmentation
 from fedstudy.study.fields import (
     Count,
     Kind,
@@ -21,7 +22,7 @@ from fedstudy.study.metrics import SCORES, Accuracy, DatasetMetric, MetricKind, 
 from fedstudy.study.models import MODELS, BuiltInModel, Model, Shape
 from fedstudy.study.training import Training
 
-IMAGE_KEYS = ("mean", "std", "augment")
+IMAGE_KEYS = ("mean", "std")
 MOST_TOKENS = 1_000_000  # in a vocabulary
 
 
@@ -40,10 +41,8 @@ class DatasetKind(Kind):
         default=[0.0], description="Subtracted after scaling to 0–1: one value, or one per channel"
     )
     std: OneOrMore[Positive] = Field(default=[1.0], description="Then divided by, likewise")
-    augment: OneOrMore[Literal["crop", "flip"]] = Field(
-        default=[],
-        description="`crop` (at random, after padding the raw image with 4 zeros) and `flip` "
-        "(horizontal)",
+    augment: OneOrMore[Augmentation] = Field(
+        default=[], description="What changes each training example: `crop`, `flip` and plug-ins"
     )
     training: Training = Field(default=Training(), description="Training keys for this dataset")
     target_accuracy: Share | None = Field(
@@ -86,7 +85,11 @@ class DatasetKind(Kind):
         return self.metric or SCORES[usual](kind=usual)
 
     def input_settings(self, shape: Shape, input_kind: str) -> InputSettings:
+        built_in = [one.kind for one in self.augment if not one.is_plugin]
         if input_kind != IMAGES:
+            if built_in:
+                message = f"{built_in[0]} is for images, but the dataset holds {input_kind}"
+                raise StudyMistakeError(("augment",), f"{message}. Remove it")
             for key in IMAGE_KEYS:
                 if getattr(self, key) != DatasetKind.model_fields[key].default:
                     message = (
@@ -97,8 +100,8 @@ class DatasetKind(Kind):
         return InputSettings(
             mean=self._per_channel("mean", channels=shape[0]),
             std=self._per_channel("std", channels=shape[0]),
-            crop="crop" in self.augment,
-            flip="flip" in self.augment,
+            crop="crop" in built_in,
+            flip="flip" in built_in,
         )
 
     def _per_channel(self, key: str, channels: int) -> tuple[float, ...]:

@@ -14,6 +14,7 @@ from pydantic.fields import FieldInfo
 from fedstudy.core.locations import ROOT
 from fedstudy.study import training
 from fedstudy.study.attacks import ATTACKS, Attack, PluginAttack
+from fedstudy.study.augmentations import AUGMENTATIONS, PluginAugmentation
 from fedstudy.study.clients import CLIENTS
 from fedstudy.study.compression import COMPRESSIONS, Compression, PluginCompression
 from fedstudy.study.dataset_kinds import DATASETS
@@ -31,6 +32,7 @@ PLUGIN_NAME = "file.py:name"
 SORTS: dict[str, tuple[type[Kind], Mapping[str, type[Kind]]]] = {
     "datasets": (DatasetKind, {**DATASETS, PLUGIN_NAME: PluginDataset}),
     "model": (Kind, {**MODELS, PLUGIN_NAME: Open}),
+    "augment": (Kind, {**AUGMENTATIONS, PLUGIN_NAME: PluginAugmentation}),
     "metric": (Kind, {**SCORES, PLUGIN_NAME: PluginMetric}),
     "distributions": (Distribution, {**DISTRIBUTIONS, PLUGIN_NAME: PluginDistribution}),
     "strategies": (StrategyKind, {**STRATEGIES, PLUGIN_NAME: PluginStrategy}),
@@ -113,7 +115,9 @@ def _schema_of(cls: type[Section], definitions: dict[str, Any]) -> dict[str, Any
     schema = cls.model_json_schema()
     definitions.update(schema.pop("$defs", {}))
     for sort in SORTS.keys() & schema["properties"].keys():
-        row = {"$ref": f"#/$defs/{sort}"}
+        row: dict[str, Any] = {"$ref": f"#/$defs/{sort}"}
+        if schema["properties"][sort].get("type") == "array":
+            row = {"anyOf": [row, {"type": "array", "items": row}]}
         is_labelled = cls is Study
         rows = {"type": "object", "additionalProperties": row} if is_labelled else row
         schema["properties"][sort] = rows | {"description": cls.model_fields[sort].description}

@@ -17,6 +17,7 @@ from fedstudy.training.client import Client, Weights, overrides
 from fedstudy.training.engines.plain import Engine, Fitted
 from fedstudy.training.evaluation import predict
 from fedstudy.training.gradients import before_every_step
+from fedstudy.training.inputs.augmented import Augmented
 from fedstudy.training.method import JoinedClient, Method, WatchedDict
 from fedstudy.training.model import SharedModel, copied, personal_names, weights_of
 from fedstudy.training.precision import in_precision
@@ -80,6 +81,8 @@ class Trainer:
         """Let the engine fit these clients all at once, if it can. `train` then finishes each."""
         own_training = ("fit", "step", "objective", "loss", "make_optimizer")
         if self.personal or overrides(self.method.client, *own_training):
+            return
+        if isinstance(self.examples.inputs, Augmented):  # the user's Python runs for every batch
             return
         clients, batches = zip(*map(self._join, requests), strict=True)
         fitted = self.engine.fit_together(self.model, list(clients), list(batches))

@@ -91,7 +91,7 @@ def _numbers(row: Any, rivals: pd.DataFrame, metrics: list[str]) -> Row:
     may_be_bold = {
         "accuracy": rivals["competes"],
         "loss": rivals["competes"],
-        "client_accuracy": ~rivals["is_broken"],
+        "client_accuracy": ~rivals["is_broken"] & ~rivals["reference"],
     }
     marks = {"accuracy": mark(row), "loss": symbols(row)}
     numbers = []
@@ -113,7 +113,7 @@ def bars(experiment: ExperimentResults) -> list[Picture]:
     caption = f"Final test accuracy ({experiment.title}). Bars are means, and dots are seeds."
     caption += explain_symbols(experiment.summary)
     final = in_percent(experiment.final[[*CELL, "accuracy"]])
-    final = final.merge(experiment.summary[[*CELL, "is_broken", "personalised"]])
+    final = final.merge(experiment.summary[[*CELL, "is_broken", "personalised", "reference"]])
     return experiment.pictures("accuracy", caption, final, partial(_draw_bars, experiment))
 
 

@@ -44,7 +44,7 @@ def table(experiment: ExperimentResults) -> Table:
     for name, metric in metrics.items():
         means = scaled(metric, summary[f"{name}_mean"])
         stds = scaled(metric, summary[f"{name}_std"])
-        sound = means.mask(summary["is_broken"])
+        sound = means.mask(summary["is_broken"] | summary["reference"])
         is_best = sound == sound.groupby(settings).transform(partial(best_value, metric))
         columns.append(
             {row: Text(_spread(means[row], stds[row]), is_best[row]) for row in summary.index}

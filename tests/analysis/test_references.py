@@ -1,0 +1,30 @@
+"""Reference rows stand in the same tables, and take no part in the contest."""
+
+from helpers import SGD, lasting, with_model, write_npz
+
+from fedstudy.analysis.results import read_csv
+
+
+def test_references_are_shown_but_are_never_the_baseline_or_ranked(lab):
+    write_npz(lab.folder / "d.npz", shape=(3, 3))
+    keys = {
+        "strategies": {"Pooled": "centralized", "Alone": "local", "A": "fedavg", "B": "fedmedian"},
+        "attacks": {"none": "none", "flip": {"kind": "sign-flip", "fraction": 0.3}},
+        "training": SGD | {"lr": 0.2},
+        **with_model("linear"),
+        **lasting(3, eval_every=2),
+    }
+    assert len(lab.plan(**keys).runs) == 2 + 2 * 2  # the references are run once for both attacks
+    folder = lab.draw(**keys)
+    summary = read_csv(folder / "summary.csv").query("attack == 'none'").set_index("strategy")
+    assert summary["reference"].tolist() == [True, True, False, False]
+    assert summary["rank"].isna().tolist() == [True, True, False, False]
+    assert set(summary["baseline"]) == {"A"}
+    assert summary["target"].tolist() == [0.95 * summary.loc["A", "accuracy_mean"]] * 4
+    assert summary["client_accuracy_mean"].min() > 0.5
+    assert summary["settings"].nunique() == 4
+    text = (folder / "overview.txt").read_text()
+    assert "§ A reference" in text
+    assert "a round)" not in text
+    rounds = read_csv(folder / "rounds.csv")
+    assert set(rounds.dropna(subset="accuracy")["round"]) == {0, 2, 3}
