@@ -23,7 +23,8 @@ def crop_and_flip(images: Tensor) -> Tensor:
     columns = torch.where(flipped, columns.flip(0), columns) + left
     padded = functional.pad(images, (4, 4, 4, 4))
     cropped = padded[each[:, None, None], :, (rows + top)[:, :, None], columns[:, None, :]]
-    return cropped.permute(0, 3, 1, 2).contiguous()
+    # contiguous() would leave grey images channels-last, on which a model's `view` fails.
+    return cropped.permute(0, 3, 1, 2).clone(memory_format=torch.contiguous_format)
 
 
 def normalise(images: Tensor, case: Case) -> Tensor:

@@ -97,7 +97,7 @@ def test_a_damaged_checkpoint_costs_only_its_run(lab, damage):
     content = bytearray(path.read_bytes())
     content[5000] ^= 1
     path.write_bytes({"emptied": b"", "cut": content[:-900], "flipped": content}[damage])
-    assert checkpoints.furthest(path.parent, 2, bool) is None
+    assert checkpoints.furthest(path.parent, 2, bool, path.parent) is None
     assert numbers(lab.run()) == expected
 
 
@@ -175,9 +175,12 @@ def test_one_seed_gives_every_strategy_the_same_start_and_batches(lab):
 
 
 def test_participation_samples_other_clients_each_round(lab):
+    seen = set()
     with lab.simulation(**lasting(1, clients=10, participation=0.3)) as simulation:
-        assert [simulation.play_round(number)["clients"] for number in (1, 2, 3)] == [3, 3, 3]
-        assert 3 < len(simulation.grid.states) <= 9
+        for number in (1, 2, 3):
+            assert simulation.play_round(number)["clients"] == 3
+            seen.update(simulation.grid.online)
+    assert 3 < len(seen) <= 9
 
 
 def test_a_forced_run_trains_anew_and_keeps_the_old_result_until_it_is_whole(lab, monkeypatch):

@@ -16,7 +16,9 @@ class Alie(Attack):
         self, own: np.ndarray, honest: np.ndarray, sampled: int, rng: np.random.Generator
     ) -> np.ndarray:
         z = _default_z(sampled, attackers=sampled - len(honest)) if self.z is None else self.z
-        return honest.mean(axis=0) - z * honest.std(axis=0)
+        mean = honest.mean(axis=0)
+        variance = sum((row - mean) ** 2 for row in honest) / len(honest)  # std() would copy all
+        return mean - z * np.sqrt(variance)
 
 
 def _default_z(sampled: int, attackers: int) -> float:

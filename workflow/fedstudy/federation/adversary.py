@@ -7,7 +7,7 @@ import numpy as np
 from fedstudy.core.errors import UserError
 from fedstudy.core.randomness import derived_seed, stream
 from fedstudy.federation.grid import Exchange
-from fedstudy.federation.messages import Arrays, flatten, parameters_of, set_parameters, unflatten
+from fedstudy.federation.messages import Arrays, flatten, parameter_views, set_parameters, unflatten
 from fedstudy.training.seeding import seed_globals
 
 
@@ -45,13 +45,19 @@ class Adversary:
         if not (self.attack.forges and attacking):
             return
         origin = flatten(start)
-        updates = {n: flatten(parameters_of(reply)) - origin for n, reply in trained.items()}
+
+        def update_of(client: int) -> np.ndarray:
+            return flatten(parameter_views(trained[client])) - origin
+
         # Where only attackers were sampled, their own true updates stand in for honest ones.
-        honest = np.stack([updates[n] for n in sorted(updates.keys() - self.attackers or updates)])
+        honest_clients = sorted(trained.keys() - self.attackers or trained)
+        honest = np.empty((len(honest_clients), len(origin)))
+        for row, client in zip(honest, honest_clients, strict=True):
+            row[:] = update_of(client)
         seed_globals(derived_seed(self.seed, "attack", round_number))
         for client in attacking:
             rng = stream(self.seed, "attack", round_number, client)
-            forged = self.attack.forge(updates[client], honest, len(trained), rng)
+            forged = self.attack.forge(update_of(client), honest, len(trained), rng)
             if np.shape(forged) != origin.shape:
                 raise UserError(f"forge must return a vector of {len(origin)} numbers, like `own`")
             set_parameters(trained[client], unflatten(origin + forged, start))

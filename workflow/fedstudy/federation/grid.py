@@ -1,6 +1,7 @@
 """Flower's Grid, for clients that live in this process."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
@@ -11,6 +12,7 @@ from flwr.serverapp import Grid
 
 from fedstudy.core.errors import UserError, during
 from fedstudy.federation.compression import Uplink
+from fedstudy.federation.idle_clients import IdleClients
 from fedstudy.federation.transport import deliver
 from fedstudy.federation.wire import FIRST_NODE, act_as_server, is_drop_out
 
@@ -50,7 +52,7 @@ class LocalGrid(Grid):
         self.before_answering = before_answering
         self.tamper = tamper
         self.uplink = uplink
-        self.states: dict[int, RecordDict] = {}  # each client's Context.state
+        self.states = IdleClients()
         self._waiting: dict[str, Message] = {}
         self.begin_round(range(clients))
 
@@ -60,10 +62,14 @@ class LocalGrid(Grid):
         self.traffic = Traffic()
         self._asked_at: list[float] = []
 
-    def context_of(self, client: int) -> Context:
+    @contextmanager
+    def context_of(self, client: int) -> Iterator[Context]:
+        """What the client leaves in the context's state is kept for its next turn."""
         node_config: Any = {"partition-id": client, "num-partitions": self.clients}
-        state = self.states.setdefault(client, RecordDict())
-        return Context(self.run.run_id, FIRST_NODE + client, node_config, state, run_config={})
+        state = self.states.get(client) or RecordDict()
+        context = Context(self.run.run_id, FIRST_NODE + client, node_config, state, run_config={})
+        yield context
+        self.states.keep(client, context.state)
 
     @property
     def run(self) -> Any:
@@ -122,7 +128,8 @@ class LocalGrid(Grid):
         began = perf_counter()
         if self.uplink:
             for (client, request), reply in zip(requests, replies, strict=True):
-                self.uplink.compress(client, request, reply, self.context_of(client).state)
+                with self.context_of(client) as context:
+                    self.uplink.compress(client, request, reply, context.state)
         self.traffic.comm_time += perf_counter() - began
         delivery = deliver(replies)
         self.traffic.bytes_up += delivery.size
@@ -141,8 +148,8 @@ class LocalGrid(Grid):
 
     def _answer(self, client: int, message: Message) -> Message:
         """Flower would turn a client's fault into an error reply, and silently go on without it."""
-        with during(f"client {client}"):
-            reply = self.app(message, self.context_of(client))
+        with during(f"client {client}"), self.context_of(client) as context:
+            reply = self.app(message, context)
             if reply.has_error() and not is_drop_out(reply):
                 raise UserError(reply.error.reason)
         return reply

@@ -50,7 +50,7 @@ def federate(
     with lock(result.parent / "lock", wait=True):
         for leftover in result.parent.glob(f".*{PARTIAL}"):
             leftover.unlink()
-        found = checkpoints.furthest(working.parent, spec.rounds, is_current)
+        found = checkpoints.furthest(working.parent, spec.rounds, is_current, _clients_folder(job))
         if found and found.rounds_done == spec.rounds and found.is_final:
             record = found.record
             print(f"round {spec.rounds}/{spec.rounds} was already finished", flush=True)
@@ -66,6 +66,11 @@ def federate(
         write(cache.record(spec.name), json.dumps(record).encode())
         for abandoned in result.parent.glob(f"{REDO}*-{spec.rounds}"):
             shutil.rmtree(abandoned)
+        checkpoints.remove_unused_client_files(_clients_folder(job))
+
+
+def _clients_folder(job: RunJob) -> Path:
+    return job.layout.cache.checkpoint(job.spec.name).with_name(checkpoints.CLIENTS_FOLDER)
 
 
 class Attempt:
@@ -88,6 +93,7 @@ class Attempt:
                 self.record["rounds"] = [*self.record["rounds"][:-1], untested]
             simulation.state = found.restore()
             print(f"resuming after round {found.rounds_done}/{job.spec.rounds}", flush=True)
+        simulation.grid.states.folder = _clients_folder(job)
         self.record |= {"format": FORMAT, "key": job.spec.key, "spec": job.spec.model_dump()}
         self.facts: dict[str, Any] = {
             "first_round": len(self.record["rounds"]),
@@ -124,7 +130,9 @@ class Attempt:
             "seconds": perf_counter() - self.began,
         }
         self.record["reads"] |= self._reads_beyond_the_key()
-        checkpoints.save(path, self.record, simulation.global_model, simulation.state)
+        files = simulation.grid.states.files_for_checkpoint()
+        checkpoints.save(path, self.record, simulation.global_model, simulation.state, files)
+        checkpoints.remove_unused_client_files(_clients_folder(self.job))
 
     def _reads_beyond_the_key(self) -> Reads:
         plugins = self.simulation.plugins

@@ -4,8 +4,10 @@ import numpy as np
 from flwr.app import Message
 
 from fedstudy.strategies.common import Aggregate
-from fedstudy.strategies.krum import krum_scores, squared_distances
-from fedstudy.strategies.robust import Robust, as_points
+from fedstudy.strategies.krum import squared_distances
+from fedstudy.strategies.robust import Robust, coordinate_blocks
+
+UNITS = 2**1074  # every float64 is a whole number of these parts of 1
 
 
 class Bulyan(Robust):
@@ -24,17 +26,59 @@ class Bulyan(Robust):
     ) -> Aggregate:
         # When clients drop out, the rest may be too few to allow for as many attackers.
         malicious = max(0, min(self.malicious - set_aside, (len(replies) - 1) // 4))
-        points = as_points(replies)
-        picked = points[_repeated_krum(squared_distances(points), malicious)]
-        by_distance = np.argsort(np.abs(picked - np.median(picked, axis=0)), axis=0, kind="stable")
-        nearest = np.take_along_axis(picked, by_distance[: len(picked) - 2 * malicious], axis=0)
-        return self.from_point(nearest.mean(axis=0))
+        picked = [replies[place] for place in repeated_krum(squared_distances(replies), malicious)]
+        count = len(picked) - 2 * malicious
+        means = [_mean_near_median(block, count) for block in coordinate_blocks(picked)]
+        return self.from_point(np.concatenate(means))
 
 
-def _repeated_krum(distances: np.ndarray, malicious: int) -> list[int]:
+def _mean_near_median(block: np.ndarray, count: int) -> np.ndarray:
+    by_distance = np.argsort(np.abs(block - np.median(block, axis=0)), axis=0, kind="stable")
+    return np.take_along_axis(block, by_distance[:count], axis=0).mean(axis=0)
+
+
+def repeated_krum(distances: np.ndarray, malicious: int) -> list[int]:
+    """Pick the client with the best Krum score among those left, until only 2f are left.
+
+    Each pick takes one distance out of each score, so the time grows with n squared, not cubed.
+    """
+    distances = np.nan_to_num(distances, nan=np.finfo(np.float64).max)
     left = list(range(len(distances)))
+    scores: dict[int, _Score] = {}
     picked = []
     while len(left) > 2 * malicious:
-        scores = krum_scores(distances[np.ix_(left, left)], malicious)
-        picked.append(left.pop(scores.argmin()))
+        neighbours = len(left) - malicious - 2
+        if not scores or neighbours < 1:  # at the very end, a score is the one nearest distance
+            scores = {n: _Score(distances[n], n, left, max(1, neighbours)) for n in left}
+        picked.append(min(left, key=lambda client: scores[client].total))
+        left.remove(picked[-1])
+        for client in left:
+            scores[client].leave_out(picked[-1])
     return sorted(picked)
+
+
+class _Score:
+    """A client's summed distance to its nearest others.
+
+    It is kept as an exact integer. In a float, taking out an attacker's huge distance would leave
+    only rounding errors.
+    """
+
+    def __init__(self, distances: np.ndarray, client: int, left: list[int], count: int) -> None:
+        self.distances = distances
+        others = [other for other in left if other != client]
+        self.nearest = dict.fromkeys(sorted(others, key=distances.tolist().__getitem__)[:count])
+        self.total = sum(map(self._exact_distance, self.nearest))
+
+    def leave_out(self, picked: int) -> None:
+        """One neighbour fewer counts from now on: the picked client, or else the furthest."""
+        if picked in self.nearest:
+            del self.nearest[picked]
+            self.total -= self._exact_distance(picked)
+        else:
+            furthest, _ = self.nearest.popitem()
+            self.total -= self._exact_distance(furthest)
+
+    def _exact_distance(self, other: int) -> int:
+        numerator, denominator = self.distances[other].as_integer_ratio()
+        return numerator * (UNITS // denominator)

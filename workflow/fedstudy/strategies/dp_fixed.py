@@ -12,6 +12,7 @@ from fedstudy.federation.messages import (
     WEIGHT,
     Arrays,
     from_record,
+    model_key,
     parameters_of,
     to_record,
 )
@@ -49,6 +50,8 @@ class FixedClipping(DifferentialPrivacyServerSideFixedClipping):
             cleaned.append(
                 _equally_weighted(barely_moved(start) if is_zero else parameters_of(reply))
             )
+            if not reply.has_error():
+                del reply.content[model_key(reply)]  # so that memory holds each model only once
         return super().aggregate_train(server_round, cleaned)
 
 

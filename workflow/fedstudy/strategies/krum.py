@@ -8,12 +8,14 @@ import numpy as np
 from flwr.app import Message
 
 from fedstudy.strategies.common import Aggregate
-from fedstudy.strategies.robust import Robust, as_points
+from fedstudy.strategies.robust import Robust, coordinate_blocks
 
 
-def squared_distances(points: np.ndarray) -> np.ndarray:
-    centred = points - np.median(points, axis=0)
-    products = centred @ centred.T
+def squared_distances(replies: list[Message]) -> np.ndarray:
+    products = np.zeros((len(replies), len(replies)))
+    for block in coordinate_blocks(replies):
+        block -= np.median(block, axis=0)
+        products += block @ block.T
     distances = np.add.outer(products.diagonal(), products.diagonal()) - 2 * products
     return np.maximum(distances + distances.T, 0) / 2  # exactly symmetric, so that ties stay ties
 
@@ -39,11 +41,9 @@ class Krum(Robust):
     def combine_finite(
         self, server_round: int, replies: list[Message], set_aside: int
     ) -> Aggregate:
-        distances = squared_distances(as_points(replies))
+        distances = squared_distances(replies)
         malicious = max(0, self.malicious - set_aside)
-        honest = max(
-            1, len(replies) - malicious
-        )  # of those who replied: others may have dropped out
+        honest = max(1, len(replies) - malicious)  # among those who replied
         order = np.argsort(krum_scores(distances, malicious), kind="stable")
         best = sorted(order[: min(self.selected or honest, honest)])
         return super().combine_finite(server_round, [replies[place] for place in best], set_aside)
