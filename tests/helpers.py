@@ -20,7 +20,7 @@ from fedstudy.core.errors import UserError
 from fedstudy.core.plugins import Plugins
 from fedstudy.data.store import Dataset, Partition
 from fedstudy.federation.simulation import Simulation
-from fedstudy.planning.jobs import DatasetJob, Jobs, PartitionJob, RunJob
+from fedstudy.planning.jobs import DatasetJob, Jobs, PartitionJob
 from fedstudy.planning.planner import make_plan
 from fedstudy.planning.preflight import try_plugins
 from fedstudy.planning.records import finished_record
@@ -146,7 +146,7 @@ class Lab:
 
     def prepare(self, plan):
         for job in Jobs(plan).all():
-            if not isinstance(job, RunJob) and not is_finished(job):
+            if isinstance(job, DatasetJob | PartitionJob) and not is_finished(job):
                 self.do(plan, job)
         return plan
 

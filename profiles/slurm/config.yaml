@@ -5,10 +5,10 @@ set-resources:
     slurm_partition: gpu
     gpu: 1 # implies device=cuda; 0 on a cluster without GPUs
     # gpu_model: h100
+    # slurm_extra: "'-G a100-80gb:1'" # in place of gpu_model, whose name may not hold a hyphen
 
 executor: slurm
 jobs: 50
 local-cores: 2
 retries: 2 # each with more memory and time, from the last checkpoint
 latency-wait: 60
-slurm-status-command: squeue # with sacct, a cancelled job counts as running for ever

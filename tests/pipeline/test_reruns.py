@@ -107,7 +107,7 @@ def test_changes_that_cannot_move_a_number(work):
     append(work, "training/models/new.py")
     edit(package / "study/models.py", '"lenet": LeNet,', '"lenet": LeNet, "new": LeNet,')
     # A reworded log line, and a reworded error
-    edit(package / "running/run.py", "}  accuracy {", "}, test accuracy {")
+    edit(package / "running/run.py", "resuming after round", "carrying on from round")
     edit(package / "federation/server.py", "chose no clients", "picked nobody")
     # A new key, left at its default
     edit(

@@ -1,4 +1,4 @@
-"""Against a real slurmctld and slurmd on loopback, whose two GPUs are dummies."""
+"""Against a real SLURM on loopback, with two nodes and accounting, whose GPUs are dummies."""
 
 import os
 import shutil
@@ -37,7 +37,7 @@ QUICKLY = [
 
 @pytest.fixture(scope="module")
 def cluster():
-    require("slurmctld", "slurmd", "munged", "ss")
+    require("slurmctld", "slurmd", "slurmdbd", "mariadbd", "munged", "ss")
     script, folder = (
         Path(__file__).with_name("local-slurm"),
         tempfile.mkdtemp(prefix="slurm-", dir="/tmp"),
@@ -67,60 +67,100 @@ def results_of(folder):
     )
 
 
-def test_a_cancelled_job_is_retried_resumes_and_equals_the_local_run(lab, cluster):
+def site_profile(folder, *changes):
+    profile = (ROOT / "profiles/slurm/config.yaml").read_text()
+    for old, new in changes:
+        assert old in profile
+        profile = profile.replace(old, new)
+    (folder / "site").mkdir()
+    (folder / "site/config.yaml").write_text(profile)
+    return ["--profile", "site", *QUICKLY]
+
+
+def test_a_run_survives_cancelling_preemption_and_a_time_limit(lab, cluster):
     folder = lab.folder
     (folder / "slow.py").write_text(SLOW)
-    strategies = {"S": {"kind": "slow.py:Slow"}}
-    expected = numbers(
-        lab.run("local", strategies=strategies, experiments={"e": {"clients": 3, "rounds": 4}})
-    )
+    keys = {"strategies": {"S": "slow.py:Slow"}, "experiments": {"e": {"clients": 3, "rounds": 4}}}
+    expected = numbers(lab.run("local", **keys))
     (folder / "hold").touch()
-    running = start(
-        folder, "s.yaml", "--profile", "slurm", *QUICKLY, "--config", "device=cpu", **cluster
-    )
+    profile = site_profile(folder, ("retries: 2", "retries: 3"))
+    options = ["--until", "collect", "--config", "device=cpu"]
+    running = start(folder, "s.yaml", *profile, *options, **cluster)
+
+    def attempt(number):
+        """Its id, once it runs."""
+        wait_for(lambda: len(jobs_in(cluster, folder)) > number or running.poll() is not None)
+        wait_for(lambda: jobs_in(cluster, folder)[number]["JobState"] == "RUNNING")
+        return jobs_in(cluster, folder)[number]["JobId"]
+
     wait_for(lambda: "round 2/4" in logs(folder) or running.poll() is not None)
     (folder / "s.yaml").write_text("the retry: must not read this")
-    slurm(cluster, "scancel", jobs_in(cluster, folder)[0]["JobId"])
-    wait_for(lambda: jobs_in(cluster, folder)[0]["JobState"] == "CANCELLED")
+    slurm(cluster, "scancel", attempt(0))
+    attempt(1)
+    urgent = ["--partition=urgent", "--nodes=2", "--exclusive", "--output=/dev/null"]
+    slurm(cluster, "sbatch", *urgent, "--wrap", "true", cwd="/")
+    slurm(cluster, "scontrol", "update", f"JobId={attempt(2)}", "EndTime=now+1")
+    attempt(3)
     (folder / "hold").unlink()
-    assert "Results are in" in finish(running)
+    finish(running)
     assert "resuming after round" in logs(folder)
     assert results_of(folder) == expected
-    first, second = jobs_in(cluster, folder)  # and no light rule
+    attempts = jobs_in(cluster, folder)  # and no light rule
+    states = [job["JobState"] for job in attempts]
+    assert states == ["CANCELLED", "PREEMPTED", "TIMEOUT", "COMPLETED"]
+    first, second = attempts[:2]
     assert (first["Partition"], first["TresPerJob"]) == ("gpu", "gres:gpu:1")
     assert "e.D.IID.S.seed-0" in first["Comment"]
-    assert second["TimeLimit"] > first["TimeLimit"]
-    assert int(second["MinMemoryNode"][:-1]) > int(first["MinMemoryNode"][:-1])
+    assert (first["TimeLimit"], second["TimeLimit"]) == ("00:11:00", "00:22:00")
+    assert int(second["MinMemoryNode"][:-1]) == 2 * int(first["MinMemoryNode"][:-1]) < 8000
 
 
-def test_the_gpu_profile_fails_without_a_working_gpu(tmp_path, cluster):
-    arguments = ["--profile", "slurm", *QUICKLY, "--retries", 0, "--config", "data_dir=elsewhere"]
-    assert "no working GPU" in reproduce(
-        tmp_path, write_study(tmp_path, study()), *arguments, code=1, **cluster
+def test_a_job_that_can_never_start_fails_with_the_reason(tmp_path, cluster):
+    profile = site_profile(tmp_path, ("partition: gpu", "partition: short"))
+    path = write_study(tmp_path, study())
+    output = reproduce(tmp_path, path, *profile, "--retries", 0, code=1, **cluster)
+    assert "can never start: PartitionTimeLimit" in output
+    assert [job["JobState"] for job in jobs_in(cluster, tmp_path)] == ["CANCELLED"]
+
+
+def test_a_failed_query_or_a_forgotten_job_hangs_nothing(tmp_path, cluster):
+    """This squeue fails twice, and lists a job only until it has ended."""
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/squeue").write_text(
+        f"#!/bin/sh\necho >> {tmp_path}/asked; [ $(wc -l < {tmp_path}/asked) -gt 2 ] || exit 1\n"
+        f'{shutil.which("squeue")} "$@" | grep -v COMPLETED; exit 0\n'
     )
-
-
-def test_a_cluster_without_gpus(tmp_path, cluster):
-    site = (
-        (ROOT / "profiles/slurm/config.yaml")
-        .read_text()
-        .replace("partition: gpu", "partition: cpu")
-    )
-    (tmp_path / "site").mkdir()
-    (tmp_path / "site/config.yaml").write_text(site.replace("gpu: 1", "gpu: 0"))
-    reproduce(
-        tmp_path,
-        write_study(tmp_path, study()),
-        "--profile",
-        "site",
-        *QUICKLY,
-        "--until",
-        "collect",
-        **cluster,
-    )
-    (job,) = jobs_in(cluster, tmp_path)
-    assert (job["Partition"], job.get("TresPerJob")) == ("cpu", None)
+    (tmp_path / "bin/squeue").chmod(0o755)
+    variables = cluster | {"PATH": f"{tmp_path}/bin:{cluster['PATH']}"}
+    options = ["--profile", "slurm", *QUICKLY, "--until", "collect", "--config", "device=cpu"]
+    output = reproduce(tmp_path, write_study(tmp_path, study()), *options, **variables)
+    assert "will be asked again" in output
     assert len(results_of(tmp_path)) == 3
+
+
+def test_a_named_gpu_is_asked_for_and_the_job_fails_if_it_does_not_work(tmp_path, cluster):
+    profile = site_profile(tmp_path, ("# slurm_extra", "slurm_extra"), ("a100-80gb", "dummy-1gb"))
+    options = [*profile, "--retries", 0, "--config", "data_dir=elsewhere"]
+    output = reproduce(tmp_path, write_study(tmp_path, study()), *options, code=1, **cluster)
+    assert "no working GPU" in output
+    assert jobs_in(cluster, tmp_path)[0]["TresPerJob"] == "gres:gpu:dummy-1gb:1"
+
+
+def test_two_nodes_without_gpus_under_an_account(tmp_path, cluster):
+    profile = site_profile(
+        tmp_path,
+        ("partition: gpu", "partition: cpu"),
+        ("gpu: 1", "mem_mb: 40000\n    gpu: 0"),  # so that a node holds one job
+        ("# slurm_account: my-account", "slurm_account: test"),
+    )
+    path = write_study(tmp_path, study(seeds=[0, 1]))
+    reproduce(tmp_path, path, *profile, "--until", "collect", **cluster)
+    jobs = jobs_in(cluster, tmp_path)
+    assert {job["NodeList"] for job in jobs} == {"node1", "node2"}
+    assert {(job["Partition"], job.get("TresPerJob")) for job in jobs} == {("cpu", None)}
+    billed = ["sacct", "--allocations", "--noheader", "--format=Account", "--jobs"]
+    assert slurm(cluster, *billed, jobs[0]["JobId"]) == "test"
+    assert len(results_of(tmp_path)) == 6
 
 
 def test_a_whole_study_inside_one_allocation(tmp_path, cluster):
@@ -132,10 +172,13 @@ def test_a_whole_study_inside_one_allocation(tmp_path, cluster):
         "--partition=gpu",
         "--gpus=1",
         "--cpus-per-task=2",
+        "--mem=8000",
         "--wrap",
         command,
     ]
     slurm(cluster | {"FEDSTUDY_PYTHON": sys.executable}, *request, cwd=tmp_path, timeout=300)
     assert len(jobs_in(cluster, tmp_path)) == 1
-    assert "Provided cores: 2" in next(tmp_path.glob("slurm-*.out")).read_text()
+    output = next(tmp_path.glob("slurm-*.out")).read_text()
+    assert "Provided cores: 2" in output
+    assert "mem_mb=7200" in output
     assert len(results_of(tmp_path)) == 6

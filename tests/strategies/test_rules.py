@@ -37,6 +37,7 @@ class Bench:
 
     def step(self, updates, failing=()):
         self.round += 1
+        self.grid.begin_round(range(N))
         np.random.seed(self.round)  # noqa: NPY002
         start = to_record(unflatten(self.weights, self.layers))
         sent = self.strategy.configure_train(self.round, start, ConfigRecord(), self.grid)

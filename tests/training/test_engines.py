@@ -11,6 +11,8 @@ from fedstudy.federation import assembly
 from fedstudy.federation.messages import flatten
 from fedstudy.training.engines.gpu import engine as gpu
 from fedstudy.training.engines.gpu import graphs, stacked
+from fedstudy.training.model import copied
+from fedstudy.training.trainer import Request
 
 ADAM = {"batch_size": 8, "epochs": 2}
 MOMENTUM = SGD | {"momentum": 0.9, "weight_decay": 0.01, "batch_size": 8}
@@ -158,3 +160,39 @@ def test_a_graph_is_used_only_if_its_replay_matches(lab, as_on_a_gpu, fault, mon
     chosen = graphs.as_graph(stack.step, lambda step: stack.rehearse(step, schedule))
     assert (chosen is replay) == (fault is None)
     assert any("without a CUDA graph" in str(w.message) for w in recwarn) == (fault is not None)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"stride": 2, "padding": (1, 2)}, {"bias": False}, {"groups": 2}, {"padding": "same"}],
+)
+def test_a_stacked_convolution_is_torchs(options):
+    def build():
+        return nn.Sequential(nn.Conv2d(2, 4, 3, **options), Viewed(), nn.Tanh())
+
+    assert gpu.can_stack(build, torch.randn(8, 2, 7, 6))
+
+
+class Viewed(nn.Module):
+    def forward(self, x):
+        return x.view(len(x), -1)
+
+
+def test_the_stacked_step_keeps_to_its_device(lab):
+    """The meta device refuses a tensor from the CPU and `.item()`, as a CUDA graph would."""
+    keys = with_model("mnist-cnn", augment=["crop", "flip"]) | only("fedprox")
+    with lab.simulation(**keys, engine="plain", training={"clip_grad_norm": 1}) as simulation:
+        trainer, data = simulation.trainer, simulation.dataset
+        arrays = data.train_inputs, data.train_labels
+        meta = torch.device("meta")
+        trainer.examples = assembly.build_examples(
+            simulation.spec, simulation.plugins, *arrays, meta
+        )
+    model = trainer.model.module.to(meta)
+    request = Request(0, 1, copied(dict(model.named_parameters())), config={"proximal-mu": 0.1})
+    trainer.task.label_counts = lambda targets: None  # counting needs values, and meta has none
+    joined, batches = trainer._join(request)
+    stack = stacked.Stack(model, joined, [batches, batches], width=64)
+    stack.restart(request.parameters)
+    stack.step()
+    assert all(weight.grad.is_meta for weight in stack.weights.values())

@@ -1,10 +1,3 @@
-rule outdated:
-    """A file's time cannot show that it was made for an earlier study. manifest.json does."""
-    output:
-        temp(touch(study.outdated_marker)),
-    localrule: True
-
-
 rule collect:
     """Copy the study's results out of the cache. Its inputs are too many for a command line."""
     input:

@@ -26,7 +26,7 @@ rule prepare_dataset:
 rule partition:
     """Share one training set among clients."""
     input:
-        lambda wildcards: ancient(study.inputs_of_partition(wildcards)),
+        lambda wildcards: ancient(study.dataset_of(study.partition_job(wildcards))),
     output:
         layout.partition("{partition}"),
     log:

@@ -1,3 +1,23 @@
+rule estimate:
+    """Train a model for a few steps, to learn how much memory and time its runs need."""
+    input:
+        lambda wildcards: ancient(study.dataset_of(study.estimate_job(wildcards))),
+    output:
+        layout.estimate("{estimate}"),
+    log:
+        layout.log("estimate", "{estimate}"),
+    localrule: True
+    conda:
+        "../../envs/conda.yaml"
+    params:
+        job=study.launcher,
+        title=lambda wildcards: study.estimate_job(wildcards).title,
+    message:
+        "{params.title}"
+    shell:
+        "{params.job} estimate --input {input:q} --output {output:q} >{log:q} 2>&1"
+
+
 rule federate:
     """Train and test one run. Its key is in its name, so its inputs' times do not matter."""
     input:
@@ -12,8 +32,8 @@ rule federate:
     threads: 1
     resources:
         gpu=0,
-        mem_mb=lambda wildcards, attempt: study.run_job(wildcards).memory_mb * attempt,
-        runtime=lambda wildcards, attempt: study.run_job(wildcards).minutes * attempt,
+        mem_mb=lambda wildcards, attempt: study.needs(wildcards).memory_mb * attempt,
+        runtime=lambda wildcards, attempt: study.needs(wildcards).minutes * attempt,
     params:
         job=study.launcher,
         title=lambda wildcards: study.run_job(wildcards).title,

@@ -53,18 +53,19 @@ def link(path: Path, target: Path) -> None:
 def lock(path: Path, *, wait: bool) -> BinaryIO:
     """Hold `path` until the returned file closes or the process dies.
 
-    Raises BlockingIOError if another process holds it and `wait` is false.
+    Raises BlockingIOError if another process holds it and `wait` is false. This is a POSIX record
+    lock, since on GPFS `flock` holds only within one node. It keeps out other processes alone.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     file = path.open("ab")
     try:
-        fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.lockf(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:
         file.close()
-        if isinstance(error, BlockingIOError):
-            raise
+        if isinstance(error, BlockingIOError | PermissionError):  # POSIX allows either
+            raise BlockingIOError(f"{path} is locked") from error
         raise UserError(
             f"cannot lock {path} ({error.strerror}). Put results_dir on a file system that has "
-            "flock; Lustre needs its 'flock' mount option."
+            "POSIX locks; Lustre needs its 'flock' mount option."
         ) from error
     return file

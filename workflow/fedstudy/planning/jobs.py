@@ -1,15 +1,15 @@
 """The jobs that carry out a plan. Each is a small spec with all that one job needs to know."""
 
-import math
 import re
 from collections import defaultdict
 from pathlib import Path
 from typing import ClassVar
 
 from fedstudy.core.reads import Reads
-from fedstudy.core.specs import Component, PartitionSpec, RunSpec, Spec
+from fedstudy.core.specs import Component, PartitionSpec, RunSpec, Spec, digest
 from fedstudy.planning.expansion import Entry
 from fedstudy.planning.layout import Layout
+from fedstudy.planning.needs import Estimate, Needs, needs_of
 from fedstudy.planning.plan import Plan
 from fedstudy.study.dataset_kinds import Source
 
@@ -53,6 +53,18 @@ class PartitionJob(Job):
         return {self.layout.partition(self.name): self.layout.cache.partition(self.spec.key)}
 
 
+class EstimateJob(Job):
+    """Measure the memory and time that one model takes on one dataset."""
+
+    rule = "estimate"
+    key: str
+    spec: RunSpec  # one of the runs that it serves
+    dataset_job: str
+
+    def links(self) -> dict[Path, Path]:
+        return {self.layout.estimate(self.name): self.layout.cache.estimate(self.key)}
+
+
 class RunJob(Job):
     """Train and test one run."""
 
@@ -60,11 +72,11 @@ class RunJob(Job):
     spec: RunSpec
     dataset_job: str
     partition_job: str
+    estimate_job: str
     shorter_job: str | None  # the same run with fewer rounds, which this one carries on
     device: str
     commit: str | None
-    memory_mb: int
-    minutes: int
+    examples: int  # in the training set
     redo: str | None = None  # set when the run is forced; it names the command that forced it
 
     def links(self) -> dict[Path, Path]:
@@ -74,6 +86,14 @@ class RunJob(Job):
             layout.model(self.name): layout.cache.checkpoint(run),
         }
 
+    def needs(self, *, on_gpu: bool) -> Needs | None:
+        """None until the estimate has been made."""
+        path = self.layout.estimate(self.estimate_job)
+        if not path.exists():
+            return None
+        estimate = Estimate.model_validate_json(path.read_bytes())
+        return needs_of(self.spec, self.examples, estimate, on_gpu=on_gpu)
+
 
 class Jobs:
     """All of a plan's jobs. One that several entries share is named after the first."""
@@ -82,6 +102,7 @@ class Jobs:
         self.plan = plan
         self.datasets: dict[str, DatasetJob] = {}  # by key
         self.partitions: dict[str, PartitionJob] = {}  # by key
+        self.estimates: dict[str, EstimateJob] = {}  # by key
         self.runs: dict[str, RunJob] = {}  # by the name of the spec
         self._lengths: dict[str, dict[int, str]] = defaultdict(dict)  # job names, by key and rounds
         first_entries = {entry.run: entry for entry in reversed(plan.entries)}
@@ -92,7 +113,8 @@ class Jobs:
             self.runs[run] = self._run(first_entries[run], spec)
 
     def all(self) -> list[Job]:
-        return [*self.datasets.values(), *self.partitions.values(), *self.runs.values()]
+        kinds = (self.datasets, self.partitions, self.estimates, self.runs)
+        return [job for jobs in kinds for job in jobs.values()]
 
     def _dataset(self, label: str) -> DatasetJob:
         key = self.plan.sources[label].key
@@ -122,13 +144,25 @@ class Jobs:
             )
         return self.partitions[spec.key]
 
+    def _estimate(self, entry: Entry, spec: RunSpec) -> EstimateJob:
+        """Runs share one unless they differ in something that changes a step's cost."""
+        step = [spec.training.get(name) for name in ("batch_size", "optimizer", "precision")]
+        data = [spec.partition.dataset, spec.partition.clients]
+        key = digest([data, spec.model.key, step, spec.engine, spec.code])
+        if key not in self.estimates:
+            self.estimates[key] = EstimateJob(
+                name=_name([entry.experiment, entry.dataset], key[:KEY_SHOWN]),
+                title=f"estimate {entry.experiment} / {entry.dataset}",
+                layout=self.plan.layout,
+                key=key,
+                spec=spec,
+                dataset_job=self._dataset(entry.dataset).name,
+            )
+        return self.estimates[key]
+
     def _run(self, entry: Entry, spec: RunSpec) -> RunJob:
         lengths = self._lengths[spec.key]
         shorter = [rounds for rounds in lengths if rounds < spec.rounds]
-        source = self.plan.sources[entry.dataset]
-        data_mb = source.examples * math.prod(source.shape) // 2**20
-        examples_a_round = spec.sampled * spec.training["steps"] * spec.training["batch_size"]
-        epochs = spec.training["epochs"] or math.ceil(examples_a_round / source.examples)
         return RunJob(
             name=lengths[spec.rounds],
             title=f"run {' / '.join(entry.words())}",
@@ -137,11 +171,11 @@ class Jobs:
             spec=spec,
             dataset_job=self._dataset(entry.dataset).name,
             partition_job=self._partition(entry, spec.partition).name,
+            estimate_job=self._estimate(entry, spec).name,
             shorter_job=lengths[max(shorter)] if shorter else None,
             device=self.plan.settings["device"],
             commit=self.plan.commit,
-            memory_mb=4000 + 2 * data_mb + 3 * spec.sampled,
-            minutes=min(15 + spec.rounds * epochs // 5, 240),
+            examples=self.plan.sources[entry.dataset].examples,
         )
 
 

@@ -18,6 +18,9 @@ class Cache:
     def partition(self, key: str) -> Path:
         return self.root / "partitions" / f"{key}.npz"
 
+    def estimate(self, key: str) -> Path:
+        return self.root / "estimates" / f"{key}.json"
+
     def record(self, run: str) -> Path:
         """`run` is a RunSpec's name."""
         return self.root / "runs" / f"{run}.json"
@@ -69,6 +72,10 @@ class Layout(Spec):
     def plugin_sources(self) -> Path:
         return self.specs / "plugins.json"
 
+    @property
+    def outdated_marker(self) -> Path:
+        return self.workspace / "outdated"
+
     def spec(self, rule: str, job: str) -> Path:
         return self.specs / rule / f"{job}.json"
 
@@ -83,6 +90,9 @@ class Layout(Spec):
 
     def partition(self, job: str) -> Path:
         return self.workspace / "partitions" / f"{job}.npz"
+
+    def estimate(self, job: str) -> Path:
+        return self.workspace / "estimates" / f"{job}.json"
 
     def record(self, job: str) -> Path:
         return self.workspace / "runs" / f"{job}.json"

@@ -17,12 +17,16 @@ from fedstudy.core.plugins import Plugins
 from fedstudy.core.reads import require_unchanged
 from fedstudy.core.source import package_version
 from fedstudy.data.store import Dataset, Partition
-from fedstudy.planning.jobs import DatasetJob, Job, PartitionJob, RunJob
+from fedstudy.planning.jobs import DatasetJob, EstimateJob, Job, PartitionJob, RunJob
 from fedstudy.planning.layout import Layout
+from fedstudy.planning.needs import memory_here_mb
 from fedstudy.planning.plan import Plan
 from fedstudy.planning.tuning import needed_entries
 from fedstudy.running.folder import COLLECT, StudyFolder
 from fedstudy.running.status import StatusFile
+from fedstudy.running.warm_start import serve
+
+CACHED_JOBS = {cls.rule: cls for cls in (DatasetJob, PartitionJob, EstimateJob, RunJob)}
 
 
 def prepare_dataset(job: DatasetJob, plugins: Plugins, status: StatusFile) -> None:
@@ -50,6 +54,13 @@ def partition(job: PartitionJob, plugins: Plugins, dataset: Path) -> None:
     made.save(job.layout.cache.partition(job.spec.key))
 
 
+def estimate(job: EstimateJob, plugins: Plugins, dataset: Path) -> None:
+    from fedstudy.running import estimating
+
+    measured = estimating.estimate(job.spec, Dataset.open(dataset.resolve()), plugins)
+    write(job.layout.cache.estimate(job.key), measured.model_dump_json().encode())
+
+
 def federate(
     job: RunJob, plugins: Plugins, status: StatusFile, data: list[Path], gpus: int = 0
 ) -> None:
@@ -62,7 +73,14 @@ def federate(
     _require_versions(job.spec.versions)
     # A job that asked for a GPU must fail without one, and not crawl on the CPU.
     device = "cuda" if gpus and job.device == "auto" else job.device
-    run.federate(job, open_data, device, plugins, status)
+    needs = job.needs(on_gpu=device == "cuda")
+    if needs and needs.least_mb > (available := memory_here_mb()):
+        raise UserError(
+            f"this run needs at least {needs.least_mb:,} MB of memory, and has {available:,} MB. "
+            f"Sample fewer than {job.spec.sampled} clients a round, use a smaller model or batch, "
+            "or give it more memory"
+        )
+    run.federate(job, open_data, device, needs.card_mb if needs else 0, plugins, status)
 
 
 def tune(plan: Plan, output: Path) -> None:
@@ -118,14 +136,15 @@ def _reporting(
 
 
 def _run_cached_job(options: argparse.Namespace) -> None:
-    classes: dict[str, type[Job]] = {cls.rule: cls for cls in (DatasetJob, PartitionJob, RunJob)}
     spec = options.specs / options.rule / f"{options.output[0].stem}.json"
-    job = classes[options.rule].model_validate(json.loads(spec.read_bytes()))
+    job: Job = CACHED_JOBS[options.rule].model_validate(json.loads(spec.read_bytes()))
     with _reporting(job.layout, job.rule, job.name, job.title) as (plugins, status):
         if isinstance(job, DatasetJob):
             prepare_dataset(job, plugins, status)
         elif isinstance(job, PartitionJob):
             partition(job, plugins, *options.input)
+        elif isinstance(job, EstimateJob):
+            estimate(job, plugins, *options.input)
         elif isinstance(job, RunJob):
             federate(job, plugins, status, options.input, options.gpus)
         for output, target in job.links().items():
@@ -145,13 +164,19 @@ def _run_study_job(options: argparse.Namespace) -> None:
             raise RuntimeError(f"{missing[0]} was declared as an output, but not written")
 
 
-def main() -> None:
+def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(description="Run one job of a planned study.")
     parser.add_argument("specs", type=Path, help="the folder with the plan and the jobs' specs")
     parser.add_argument("rule")
     parser.add_argument("--input", type=Path, nargs="*", default=[])
     parser.add_argument("--output", type=Path, nargs="+", help="the first one's name is the job's")
     parser.add_argument("--gpus", type=int, default=0, help="how many Snakemake has reserved")
-    options = parser.parse_args()
-    is_cached = options.rule in (DatasetJob.rule, PartitionJob.rule, RunJob.rule)
-    (_run_cached_job if is_cached else _run_study_job)(options)
+    parser.add_argument("--socket", type=int, help="for `serve`, the descriptor that it listens on")
+    parser.add_argument("--preload", nargs="*", help="for `serve`, the modules that it imports")
+    options = parser.parse_args(arguments)
+    if options.rule == "serve":
+        serve(options.socket, options.preload, main)
+    elif options.rule in CACHED_JOBS:
+        _run_cached_job(options)
+    else:
+        _run_study_job(options)

@@ -32,6 +32,7 @@ def federate(
     job: RunJob,
     open_data: Callable[[], tuple[Dataset, Partition]],
     device: str,
+    card_mb: int,
     plugins: Plugins,
     status: StatusFile,
 ) -> None:
@@ -57,7 +58,7 @@ def federate(
         else:
             began = perf_counter()
             with (
-                claim_device(device, cache.root / "gpus") as claimed,
+                claim_device(device, card_mb, cache.root / "gpus", status.notify) as claimed,
                 repeatable_arithmetic(claimed, spec.engine),
             ):
                 simulation = Simulation(spec, *open_data(), claimed, plugins)

@@ -16,6 +16,7 @@ class Status:
     log: str
     state: Literal["running", "done", "failed"] = "running"
     message: str = ""  # a download's progress, or the cause of a failure
+    notice: str = ""  # something that the user should know, though the job goes on
     first_round: int = 0  # where this attempt took the run up
     round: int = 0
 
@@ -38,6 +39,10 @@ class StatusFile:
     def update(self, **changes: Any) -> None:
         vars(self.status).update(changes)
         write(self.path, json.dumps(asdict(self.status)).encode(), durable=False)
+
+    def notify(self, notice: str) -> None:
+        print(notice, flush=True)
+        self.update(notice=notice)
 
     def report(self, message: str) -> None:
         print(message, flush=True)

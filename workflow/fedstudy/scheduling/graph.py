@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from fedstudy.core.specs import Spec
-from fedstudy.planning.jobs import DatasetJob, Job, Jobs, PartitionJob, RunJob
+from fedstudy.planning.jobs import DatasetJob, EstimateJob, Job, Jobs, PartitionJob, RunJob
 from fedstudy.planning.layout import Layout
+from fedstudy.planning.needs import Needs
 from fedstudy.planning.plan import Plan
 from fedstudy.planning.tuning import needed_entries, tuning_entries
 from fedstudy.scheduling.launcher import launcher_command
 from fedstudy.study.schema import LABELS
+
+NOT_YET_KNOWN = Needs(least_mb=0, memory_mb=4000, card_mb=0, minutes=60)
 
 
 class Header(Spec):
@@ -20,8 +23,9 @@ class Header(Spec):
 
     layout: Layout
     outputs: dict[str, list[str]]  # each stage's files in the study's folder
-    outdated: list[str]  # the stages whose files are not those of the present plan
+    outdated: list[str]  # the stages that have files, but not those of the present plan
     rule_files: list[Path]  # the user's own
+    may_use_gpus: bool
     plan_key: str
     command_id: str  # differs with every command
 
@@ -41,10 +45,11 @@ class JobGraph:
         self.layout = header.layout
         self.folder = header.layout.folder
         self.launcher = launcher_command(header.layout)  # runs fedstudy/running/jobs.py
-        self._known: dict[str, Job] = {}
+        self._known: dict[tuple[str, str], Job] = {}  # by rule and name
+        self._needs: dict[str, Needs] = {}
         if jobs:
             self.jobs = jobs
-            self._known = {job.name: job for job in jobs.all()}
+            self._known = {(job.rule, job.name): job for job in jobs.all()}
 
     @cached_property
     def jobs(self) -> Jobs:
@@ -63,19 +68,17 @@ class JobGraph:
         return [self.folder / name for name in self.header.outputs[stage]]
 
     def if_outdated(self, stage: str) -> list[Path]:
-        """An input that never exists, so that Snakemake runs a stage whatever its files' times."""
-        is_needed = stage in self.header.outdated and all(map(Path.exists, self.files(stage)))
-        return [self.outdated_marker] if is_needed else []
+        """An input that has just been written, so that Snakemake runs the stage again.
 
-    @property
-    def outdated_marker(self) -> Path:
-        return self.layout.workspace / "status" / f"outdated-{self.header.command_id}"
+        A file's time cannot show that it was made for an earlier study, but manifest.json does.
+        """
+        return [self.layout.outdated_marker] if stage in self.header.outdated else []
 
     def job(self, cls: type[Any], name: str) -> Any:
-        if name not in self._known:
+        if (cls.rule, name) not in self._known:
             spec = self.layout.spec(cls.rule, name).read_bytes()
-            self._known[name] = cls.model_validate(json.loads(spec))
-        return self._known[name]
+            self._known[cls.rule, name] = cls.model_validate(json.loads(spec))
+        return self._known[cls.rule, name]
 
     def dataset_job(self, wildcards: Any) -> DatasetJob:
         return self.job(DatasetJob, wildcards.dataset)
@@ -85,6 +88,18 @@ class JobGraph:
 
     def run_job(self, wildcards: Any) -> RunJob:
         return self.job(RunJob, wildcards.run)
+
+    def estimate_job(self, wildcards: Any) -> EstimateJob:
+        return self.job(EstimateJob, wildcards.estimate)
+
+    def needs(self, wildcards: Any) -> Needs:
+        """Snakemake asks again once the estimate exists, and each time that it picks jobs."""
+        if wildcards.run not in self._needs:
+            needs = self.run_job(wildcards).needs(on_gpu=self.header.may_use_gpus)
+            if not needs:
+                return NOT_YET_KNOWN
+            self._needs[wildcards.run] = needs
+        return self._needs[wildcards.run]
 
     def datasets(self) -> list[Path]:
         return [self.layout.dataset(job.name) for job in self.jobs.datasets.values()]
@@ -108,13 +123,16 @@ class JobGraph:
     def tuning_choice(self) -> Path:
         return self.layout.workspace / "tuned" / f"{self.header.plan_key}.json"
 
-    def inputs_of_partition(self, wildcards: Any) -> list[Path]:
-        job = self.partition_job(wildcards)
+    def dataset_of(self, job: PartitionJob | EstimateJob) -> list[Path]:
         return self._inputs(job, {job.dataset_job: self.layout.dataset})
 
     def inputs_of_run(self, wildcards: Any) -> list[Path]:
         job = self.run_job(wildcards)
-        inputs = {job.dataset_job: self.layout.dataset, job.partition_job: self.layout.partition}
+        inputs = {
+            job.dataset_job: self.layout.dataset,
+            job.partition_job: self.layout.partition,
+            job.estimate_job: self.layout.estimate,
+        }
         if job.shorter_job:
             inputs[job.shorter_job] = self.layout.record
         return self._inputs(job, inputs)

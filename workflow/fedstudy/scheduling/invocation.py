@@ -16,6 +16,7 @@ from fedstudy.core.errors import UserError
 from fedstudy.core.files import lock, write
 from fedstudy.core.locations import STUDY_VARIABLE, bundled_studies
 from fedstudy.planning.jobs import Jobs, RunJob
+from fedstudy.planning.needs import GPU_DRIVER, memory_here_mb
 from fedstudy.planning.planner import make_plan
 from fedstudy.planning.preflight import try_plugins
 from fedstudy.planning.tuning import needed_entries
@@ -24,17 +25,26 @@ from fedstudy.running.folder import COLLECT, StudyFolder, collected_files
 from fedstudy.running.outputs import declared_outputs
 from fedstudy.scheduling import links
 from fedstudy.scheduling.graph import Header, JobGraph
-from fedstudy.scheduling.launcher import launcher_script
+from fedstudy.scheduling.launcher import (
+    ANALYSIS,
+    SOCKETS_VARIABLE,
+    TRAINING,
+    launcher_script,
+    start_servers,
+)
 from fedstudy.scheduling.ownership import require_own_folder, take_folder
 from fedstudy.scheduling.progress import Progress
+from fedstudy.scheduling.slurm import follow_jobs_our_way
 
 # Through these, a cluster job finds the snapshot and the header that its command wrote.
 CODE_VARIABLE = "FEDSTUDY_CODE"
 HEADER_VARIABLE = "FEDSTUDY_HEADER"
+USABLE_MEMORY = 0.9  # of the machine's, for all local jobs together
 
 
 def graph_of_cluster_job() -> JobGraph:
     """A cluster job must not plan again, since the study may have been edited meanwhile."""
+    os.environ.pop(SOCKETS_VARIABLE, None)  # those servers run on the submit host
     return JobGraph(Header.model_validate_json(Path(os.environ[HEADER_VARIABLE]).read_bytes()))
 
 
@@ -54,6 +64,7 @@ class Invocation:
     def __init__(self, workflow: Any) -> None:
         self.workflow = workflow
         self.is_dry_run = workflow.output_settings.dryrun
+        self.is_local = workflow.resource_settings.nodes is None  # a cluster needs a limit on jobs
         self.has_latex = shutil.which("latexmk") is not None
         self.progress: Progress | None = None
         with _without_traceback():
@@ -64,6 +75,8 @@ class Invocation:
             self.graph = self._lay_out()
             if not self.is_dry_run:
                 self._prepare_for_changes()
+        if self.is_local and not {"mem", "mem_mb"} & set(workflow.global_resources):
+            workflow.register_resource("mem_mb", int(USABLE_MEMORY * memory_here_mb()))
 
     def _study_file(self) -> Path:
         given = os.environ.get(STUDY_VARIABLE)
@@ -84,16 +97,23 @@ class Invocation:
                 if not links.is_finished(self.jobs.runs[entry.run])
             ]
             self.tried_sources = try_plugins(plan, unfinished, may_download=not self.is_dry_run)
-        outdated = [stage for stage in outputs if not self.folder.is_current(stage, plan.key)]
-        for stage in outputs.keys() - outdated:  # a few files are known only once they are drawn
-            outputs[stage] = list(dict.fromkeys(outputs[stage] + self.folder.files_of(stage)))
+        outdated = []
+        for stage, declared in outputs.items():
+            if self.folder.is_current(stage, plan.key):  # a few files are known only once drawn
+                outputs[stage] = list(dict.fromkeys(declared + self.folder.files_of(stage)))
+            elif self.folder.files_of(stage):
+                outdated.append(stage)
+        command_id = uuid4().hex[:8]
+        if outdated:
+            write(layout.outdated_marker, command_id.encode(), durable=False)
         header = Header(
             layout=layout,
             outputs=outputs,
             outdated=outdated,
             rule_files=[layout.study_folder / name for name in plan.study.rules],
+            may_use_gpus=plan.study.device != "cpu" and (GPU_DRIVER.exists() or not self.is_local),
             plan_key=plan.key,
-            command_id=uuid4().hex[:8],
+            command_id=command_id,
         )
         finished = links.link_finished(self.jobs)
         return JobGraph(header, self.jobs, settled=finished - self._forced_jobs())
@@ -130,10 +150,26 @@ class Invocation:
             take_folder(self.plan, self.planned.file.path)
             links.remove_other_links(self.jobs)
             self._write_workspace()
+            self._start_servers()
+        if self.workflow.local_exec:
+            # It is meant to spare a cluster's scheduler, and its timer delays the end by a second.
+            self.workflow.scheduler.job_rate_limiter = None
+        else:
+            follow_jobs_our_way()
         # Until now Ctrl-C simply ended the process. From here on Snakemake must stop its jobs.
         signal.signal(signal.SIGINT, signal.default_int_handler)
         self.progress = Progress(self.jobs, self.graph.settled)
         self.progress.start()
+
+    def _start_servers(self) -> None:
+        if not self._uses_conda():
+            rules = {job.rule.name for job in self.workflow.dag.needrun_jobs()}
+            training = [TRAINING] if rules & {RunJob.rule, "tune"} else []
+            start_servers(self.plan.layout, [*training, ANALYSIS])
+
+    def _uses_conda(self) -> bool:
+        methods = self.workflow.deployment_settings.deployment_method
+        return "CONDA" in {method.name for method in methods}
 
     def _lock(self) -> None:
         try:
@@ -149,10 +185,9 @@ class Invocation:
         for folder in (layout.specs, layout.workspace / "status"):
             shutil.rmtree(folder, ignore_errors=True)
         self.planned.snapshot.write(layout.code)
-        methods = {method.name for method in self.workflow.deployment_settings.deployment_method}
         files = {
             layout.workspace / "job": launcher_script(
-                layout, "python" if "CONDA" in methods else sys.executable
+                layout, "python" if self._uses_conda() else sys.executable
             ),
             layout.specs / "header.json": header.model_dump_json(),
             layout.plan_file: self.plan.model_dump_json(),
@@ -175,6 +210,8 @@ class Invocation:
         atexit.register(print, self.progress.failures(), file=sys.stderr)
 
     def _report_results(self) -> None:
+        if self.progress:
+            self.progress.show_notices()
         if all(
             self.folder.is_current(stage, self.plan.key) for stage in (COLLECT, "summary", "page")
         ):

@@ -1,6 +1,13 @@
-"""The small shell script through which every job starts."""
+"""The small shell script through which every job starts, and the servers that speed that up."""
 
+import atexit
+import os
 import shlex
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
 
 from fedstudy.planning.isolation import TRAINING_ENVIRONMENT
 from fedstudy.planning.layout import Layout
@@ -11,6 +18,13 @@ MEMORY_ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(2**25),
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages, where the system allows them
 }
+SOCKETS_VARIABLE = "FEDSTUDY_SOCKETS"  # the folder in which the servers listen
+TRAINING = "training"
+ANALYSIS = "analysis"
+PRELOADED = {
+    TRAINING: ["fedstudy.running.preloaded"],
+    ANALYSIS: ["fedstudy.running.stages", "fedstudy.analysis.collect", "fedstudy.data.sources"],
+}
 
 
 def launcher_command(layout: Layout) -> str:
@@ -18,14 +32,45 @@ def launcher_command(layout: Layout) -> str:
 
 
 def launcher_script(layout: Layout, python: str) -> str:
-    """It sets up the environment, and runs `fedstudy.running.jobs` from the snapshot."""
+    """It runs `fedstudy.running.jobs` from the snapshot, through a server if there is one."""
+    code, specs = layout.code.absolute(), layout.specs.absolute()
     kernels = {"FEDSTUDY_KERNELS": str(layout.cache.root.absolute() / "kernels")}
     variables = TRAINING_ENVIRONMENT | MEMORY_ENVIRONMENT | kernels
-    exports = [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
+    exports = "\n".join(f"export {name}={shlex.quote(text)}" for name, text in variables.items())
+    hand_over = shlex.join([python, "-I", "-S", str(code / "fedstudy/running/warm_start.py")])
     # PYTHONPATH is left alone, since a site's torch may need it. -P keeps out the working folder.
     program = (
-        f"import sys; sys.path.insert(0, {str(layout.code.absolute())!r}); "
-        "from fedstudy.running.jobs import main; main()"
+        f"import sys; sys.path.insert(0, {str(code)!r}); "
+        "from fedstudy.running.jobs import main; main(sys.argv[1:])"
     )
-    command = shlex.join([python, "-P", "-c", program, str(layout.specs.absolute())])
-    return "\n".join([*exports, f'exec {command} "$@"\n'])
+    start = shlex.join([python, "-P", "-c", program])
+    arguments = f'{shlex.quote(str(specs))} "$@"'
+    return f"""{exports}
+case $1 in
+    federate | estimate) socket=${SOCKETS_VARIABLE}/{TRAINING} ;;
+    *) socket=${SOCKETS_VARIABLE}/{ANALYSIS} ;;
+esac
+if [ -S "$socket" ]; then exec {hand_over} "$socket" {arguments}; fi
+exec {start} {arguments}
+"""
+
+
+def start_servers(layout: Layout, names: list[str]) -> None:
+    """They end when this process does. Jobs can connect at once, and wait for the imports."""
+    folder = Path(tempfile.mkdtemp(prefix="fedstudy-", dir="/tmp"))  # a socket's path must be short
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    os.environ.pop(SOCKETS_VARIABLE, None)
+    for name in names:
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(str(folder / name))
+            listener.listen(socket.SOMAXCONN)
+            arguments = ["serve", "--socket", str(listener.fileno()), "--preload", *PRELOADED[name]]
+            server = subprocess.Popen(
+                [*shlex.split(launcher_command(layout)), *arguments],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=[listener.fileno()],
+            )
+        atexit.register(server.terminate)
+    os.environ[SOCKETS_VARIABLE] = str(folder)

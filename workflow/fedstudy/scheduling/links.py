@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from fedstudy.core.files import link
 from fedstudy.data.store import Dataset, Partition
-from fedstudy.planning.jobs import DatasetJob, Job, Jobs, PartitionJob, RunJob
+from fedstudy.planning.jobs import DatasetJob, EstimateJob, Job, Jobs, PartitionJob, RunJob
+from fedstudy.planning.needs import Estimate
 from fedstudy.planning.records import finished_record
 
 
@@ -15,6 +16,8 @@ def is_finished(job: Job) -> bool:
         return Dataset.is_whole(cache.dataset(job.source.key))
     if isinstance(job, PartitionJob):
         return Partition.is_whole(cache.partition(job.spec.key))
+    if isinstance(job, EstimateJob):
+        return Estimate.is_whole(cache.estimate(job.key))
     assert isinstance(job, RunJob)
     return finished_record(cache, job.spec.name) is not None
 

@@ -8,7 +8,7 @@ from datetime import timedelta
 from itertools import count
 from threading import Thread
 
-from fedstudy.planning.jobs import Job, Jobs
+from fedstudy.planning.jobs import Job, Jobs, RunJob
 from fedstudy.planning.tuning import needed_entries
 from fedstudy.running.status import Status
 
@@ -35,6 +35,7 @@ class Progress:
         self.settled = settled
         self.began = time.monotonic()
         self._shown: set[str] = set()
+        self._notices: set[str] = set()
 
     def start(self) -> None:
         logging.getLogger("snakemake.logging").addFilter(_says_something)
@@ -45,8 +46,17 @@ class Progress:
         for tick in count(1):
             time.sleep(TICK_SECONDS)
             self._show(self._download_lines())
+            self.show_notices()
             if tick % TICKS_PER_LINE == 0:
                 self._show([self.runs_line()])
+
+    def show_notices(self) -> None:
+        """Each is shown once, however many runs give it."""
+        folder = self.jobs.plan.layout.status(RunJob.rule, "any").parent
+        statuses = filter(None, map(Status.read, folder.glob("*.json")))
+        new = {status.notice for status in statuses} - self._notices
+        self._notices |= new
+        self._show(sorted(new))
 
     def _show(self, lines: list[str]) -> None:
         for line in filter(None, lines):

@@ -17,6 +17,7 @@ from torch.func import functional_call, vmap
 from fedstudy.core.arguments import instantiate
 from fedstudy.training.batches import COLUMNS, INDEX, Batches
 from fedstudy.training.client import Weights
+from fedstudy.training.engines.gpu.convolution import ConvolveByProducts
 from fedstudy.training.engines.gpu.graphs import as_graph
 from fedstudy.training.engines.optimizer import FusedOptimizer, FusedStepEngine
 from fedstudy.training.engines.plain import Fitted
@@ -31,7 +32,8 @@ MOST_PARAMETERS = 50_000_000  # in one stack
 
 def stacked_scores(model: nn.Module, weights: Weights, inputs: Tensor) -> Tensor:
     """Each client's scores, from its own weights and inputs. Clients are the first axis of all."""
-    return vmap(lambda own, batch: functional_call(model, own, (batch,)))(weights, inputs)
+    with ConvolveByProducts():
+        return vmap(lambda own, batch: functional_call(model, own, (batch,)))(weights, inputs)
 
 
 def _settings_of(joined: JoinedClient) -> object:

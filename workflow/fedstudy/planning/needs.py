@@ -1,0 +1,90 @@
+"""How much memory and time a run needs, from a trial of its model."""
+
+import math
+import os
+from pathlib import Path
+
+from fedstudy.core.specs import RunSpec, Spec
+
+GPU_DRIVER = Path("/proc/driver/nvidia/version")  # there on a machine with an NVIDIA card
+MEGABYTE = 2**20
+SPARE_MB = 400  # for library pages that a trial shares with the process that it was forked from
+CARD_OVERHEAD_MB = 800  # CUDA's context and workspaces
+CUDA_HOST_MB = 2000  # what CUDA's libraries take of the machine's own memory
+LONGEST_MINUTES = 480  # beyond this few partitions take a job, and a retry carries on anyway
+
+
+class Estimate(Spec):
+    """What a few training steps of one model measured, on one core."""
+
+    process_mb: float  # the peak, with all libraries and one client's training
+    data_mb: float
+    model_mb: float  # its trainable parameters
+    activations_mb: float  # what the backward pass keeps, for each example
+    most_at_once: int  # examples in one pass on a GPU
+    example_seconds: float  # to train on one
+    test_seconds: float  # for the whole test set
+
+    @classmethod
+    def is_whole(cls, path: Path) -> bool:
+        try:
+            cls.model_validate_json(path.read_bytes())
+        except (OSError, ValueError):
+            return False
+        return True
+
+
+class Needs(Spec):
+    """A run's needs. It cannot run in less than `least_mb`, and should be given `memory_mb`."""
+
+    least_mb: int
+    memory_mb: int
+    card_mb: int
+    minutes: int
+
+
+def needs_of(spec: RunSpec, examples: int, estimate: Estimate, *, on_gpu: bool) -> Needs:
+    """`examples` is the size of the training set."""
+    replies_mb = spec.sampled * estimate.model_mb
+    own_mb = estimate.process_mb + estimate.data_mb
+    copies = 3 + (4 if spec.attack else 0)  # an attack stacks the honest updates in float64
+    for_cuda_mb = CUDA_HOST_MB if on_gpu else 0
+    return Needs(
+        least_mb=math.ceil(own_mb + replies_mb),
+        memory_mb=math.ceil(SPARE_MB + 1.25 * own_mb + copies * replies_mb + for_cuda_mb),
+        card_mb=_card_mb(spec, estimate),
+        minutes=_minutes(spec, examples, estimate),
+    )
+
+
+def _card_mb(spec: RunSpec, estimate: Estimate) -> int:
+    """The data, a stack of clients with their optimisers' state, and its batches or a test's."""
+    batch = spec.training["batch_size"]
+    stacked = max(1, min(spec.sampled, estimate.most_at_once // batch))
+    at_once = max(stacked * batch, estimate.most_at_once / 4)  # a test keeps few activations
+    working_mb = 6 * stacked * estimate.model_mb + 2 * at_once * estimate.activations_mb
+    return math.ceil(CARD_OVERHEAD_MB + estimate.data_mb + working_mb)
+
+
+def _minutes(spec: RunSpec, examples: int, estimate: Estimate) -> int:
+    """Twice the time on the trial's core, which a GPU should never exceed."""
+    training = spec.training
+    by_epochs = training["epochs"] * examples / spec.partition.clients
+    per_client = training["steps"] * training["batch_size"] or by_epochs
+    passes = 3 if spec.client or spec.strategy_client else 1  # as in MOON, which runs three models
+    round_seconds = passes * spec.sampled * per_client * estimate.example_seconds
+    seconds = spec.rounds * (round_seconds + estimate.test_seconds)
+    return min(10 + math.ceil(2 * seconds / 60), LONGEST_MINUTES)
+
+
+def memory_here_mb() -> int:
+    """The machine's memory or, if that is less, its container's or SLURM allocation's."""
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // MEGABYTE]
+    container = Path("/sys/fs/cgroup/memory.max")
+    if container.exists() and (text := container.read_text().strip()).isdigit():
+        limits.append(int(text) // MEGABYTE)
+    per_cpu, cpus, per_node = (
+        int(os.environ.get(f"SLURM_{name}", 0))
+        for name in ("MEM_PER_CPU", "CPUS_ON_NODE", "MEM_PER_NODE")
+    )
+    return min(filter(None, [*limits, per_cpu * cpus, per_node]))
