@@ -252,10 +252,11 @@ def test_fedrep_trains_the_head_and_then_the_body(problem):
     p.assert_clients_use([with_fitted_head(p.model(), n) for n in range(3)])
 
 
-def test_fedreps_head_is_the_last_layer_unless_told_otherwise(lab):
-    with lab.simulation(**only("fedrep"), **with_model("mlp")) as simulation:
-        *body, weight, bias = simulation.global_model
-        assert (simulation.trainer.shared, simulation.trainer.personal) == (body, {weight, bias})
+def test_fedreps_head_is_the_layer_that_runs_last_wherever_it_is_defined(lab):
+    write_npz(lab.folder / "d.npz", shape=(3, 3))
+    lab.write("net.py", TWO_LAYERS)
+    with lab.simulation(**only("fedrep"), **with_model("net.py:Net")) as simulation:
+        assert simulation.trainer.personal == {"head.weight", "head.bias"}
 
 
 @pytest.mark.parametrize(
@@ -310,7 +311,8 @@ from torch import nn
 class Net(nn.Module):
     def __init__(self):
         super().__init__()
-        self.body, self.head = nn.Linear(9, 4), nn.Linear(4, 3)
+        self.head = nn.Linear(4, 3)
+        self.body = nn.Linear(9, 4)
 
     def forward(self, x):
         return self.head(self.body(x.flatten(1)).tanh())
@@ -330,10 +332,10 @@ def test_moon_minimises_the_papers_loss(lab):
         y = torch.tensor(simulation.dataset.train_labels)
 
         def loss(v, w, previous, own):
-            z, near, far = ((x[own] @ u[0].T + u[1]).tanh() for u in (v, w, previous))
+            z, near, far = ((x[own] @ u[2].T + u[3]).tanh() for u in (v, w, previous))
             a, b = ((z * u).sum(1) / z.norm(dim=1) / u.norm(dim=1) / 0.3 for u in (near, far))
             contrast = -(a.exp() / (a.exp() + b.exp())).log().mean()
-            return torch.nn.functional.cross_entropy(z @ v[2].T + v[3], y[own]) + 5 * contrast
+            return torch.nn.functional.cross_entropy(z @ v[0].T + v[1], y[own]) + 5 * contrast
 
         w = [torch.tensor(array) for array in simulation.global_model.values()]
         last = [w] * 3

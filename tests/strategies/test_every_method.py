@@ -1,10 +1,15 @@
 """What must hold for every method, under the whole protocol at once."""
 
+import math
+
 import pytest
-from helpers import SGD, lasting, only, with_model, write_npz
+from helpers import SGD, assert_same_model, lasting, only, with_model, write_npz
 
 from fedstudy.core.errors import UserError
+from fedstudy.federation import assembly
+from fedstudy.federation.messages import to_arrays
 from fedstudy.study.clients import CLIENTS
+from fedstudy.training.engines.gpu import engine as gpu
 
 TRAINING = SGD | {"momentum": 0.5, "steps": 2, "cosine_rounds": 4, "clip_grad_norm": 1}
 TIMES = ("agg_time", "train_time", "comm_time", "bytes_up", "bytes_down")  # ids vary in length
@@ -50,6 +55,29 @@ def test_clipping_reaches_every_model_that_a_method_trains(lab, row):
             assert abs(array - simulation.initial[name]).max() < 1e-6
 
 
+@pytest.mark.parametrize("row", [*CLIENTS, "feddyn", "local", "finetune"])
+def test_the_cpus_kernels_train_each_method_as_plain_torch_does(lab, row):
+    write_npz(lab.folder / "d.npz", count=30, shape=(8, 8))
+    found = []
+    for engine in ("auto", "plain"):
+        keys = {"training": TRAINING, "engine": engine, **ROWS[row], **with_model("cnn")}
+        with lab.simulation(**keys) as simulation:
+            simulation.play_round(1)
+            simulation.play_round(2)
+            found.append(to_arrays(simulation._own_model(0).state_dict()))
+    assert_same_model(*found)
+
+
+def test_a_stack_gives_the_same_result_under_dropout_and_keeps_its_size(lab, monkeypatch):
+    keys = {"training": TRAINING, **with_model("linear"), **lasting(4, clients=5, dropout=0.4)}
+    expected = lab.model(**keys, engine="plain")
+    monkeypatch.setattr(assembly, "choose_engine", lambda _, *rest: gpu.choose_engine(*rest))
+    with lab.simulation(**keys) as simulation:
+        assert len({simulation.play_round(number)["clients"] for number in range(1, 5)}) > 1
+        assert_same_model(simulation.global_model, expected)
+        assert len(simulation.trainer.engine.stacks) == 1
+
+
 def test_testing_less_often_changes_no_result(lab):
     often, seldom = (
         lab.run(**with_model("linear"), **lasting(5, eval_every=every)) for every in (1, 2)
@@ -64,6 +92,7 @@ def test_a_divergence_between_tests_is_seen_in_its_round(lab):
     keys = {"attacks": {"A": {"kind": "nan", "fraction": 0.3}}, **lasting(3, eval_every=9)}
     rounds = lab.run(**keys, **with_model("linear"))["rounds"]
     assert [row["diverged"] for row in rounds] == [False, True, True, True]
+    assert [row.get("loss") for row in rounds[1:]] == [None, None, math.inf]
 
 
 def test_the_keys_of_a_rows_parts_can_be_tuned(lab):

@@ -87,7 +87,6 @@ class Clients:
         """Give the engine its chance to train at once all clients that got the same model."""
         if not self.trainer.engine.can_fit_together:
             return
-        requests = [(n, message) for n, message in requests if not self._drops_out(n, self.round)]
         messages = [message for _, message in requests]
         if any(message.metadata.message_type != "train" for message in messages):
             return
@@ -114,6 +113,7 @@ class Clients:
         client = int(context.node_config["partition-id"])
         request = self.request(client, message, context.state)
         if self._drops_out(client, request.round):
+            self.trainer.skip(client)
             return dropped_out(message, "dropout")
         try:
             response = self.trainer.train(request)

@@ -69,9 +69,9 @@ class Tester:
         ]
         return row
 
-    def no_test(self) -> Row:
+    def no_test(self, has_diverged: bool) -> Row:
         """What stands in a round's row in place of a test."""
-        return {"diverged": False, "metrics": [None] * len(self.metrics)}
+        return {"diverged": has_diverged, "metrics": [None] * len(self.metrics)}
 
     def final(
         self, model: nn.Module | OwnModel, own_model: OwnModel | None, clients: int | None

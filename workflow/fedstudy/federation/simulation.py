@@ -105,14 +105,18 @@ class Simulation:
 
     def play_round(self, number: int, previous: Row | None = None) -> Row:
         """One row of the run's record. Round 0 only tests the initial model."""
-        if previous and previous["diverged"]:  # nothing comes back from NaN, so the result stands
+        previous = previous or {}
+        has_diverged = previous.get("diverged", False)  # nothing comes back from NaN
+        is_due = number % (self.spec.eval_every or 1) == 0
+        if has_diverged and is_due and "loss" in previous:  # so the last test stands
             kept = ("accuracy", "score", "loss", "diverged", "metrics")
             return {"round": number} | {name: previous[name] for name in kept if name in previous}
         with during(f"round {number}"), np.errstate(all="ignore"):  # divergence is a result
-            measured = self._train(number) if number else {}
-            is_due = number % (self.spec.eval_every or 1) == 0
-            is_tested = is_due or not is_finite(self.server.parameters)
-            tested = self.test() if is_tested else self.tester.no_test()
+            measured = self._train(number) if number and not has_diverged else {}
+            if is_due:
+                tested = self.test()
+            else:
+                tested = self.tester.no_test(has_diverged or not is_finite(self.server.parameters))
             self.check_globals()
         return {"round": number} | tested | measured
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity
 
 from fedstudy.training.batches import Batches
-from fedstudy.training.client import Client, last_layer
+from fedstudy.training.client import Client
 
 
 class Moon(Client):
@@ -32,19 +32,19 @@ class Moon(Client):
         self.metrics["contrast"] = torch.stack(self.contrasts).mean()
 
     def objective(self, model: nn.Module, inputs: Tensor, targets: Tensor) -> Tensor:
-        features, outputs = features_and_outputs(model, inputs)
+        features, outputs = self.forward(model, inputs)
         with torch.no_grad():
-            near = features_and_outputs(self.global_model, inputs)[0]
-            far = features_and_outputs(self.previous_model, inputs)[0]
+            near = self.forward(self.global_model, inputs)[0]
+            far = self.forward(self.previous_model, inputs)[0]
         cosines = torch.stack([cosine_similarity(features, other) for other in (near, far)])
         contrast = -(cosines / self.temperature).log_softmax(dim=0)[0].mean()
         self.contrasts.append(contrast.detach())
         return self.task_loss(self.scores(outputs), targets) + self.mu * contrast
 
-
-def features_and_outputs(model: nn.Module, inputs: Tensor) -> tuple[Tensor, Tensor]:
-    given: list[Tensor] = []
-    layer = model.get_submodule(last_layer(model))
-    with layer.register_forward_pre_hook(lambda _, arguments: given.append(arguments[0])):
-        outputs = model(inputs)
-    return given[-1].flatten(1), outputs
+    def forward(self, model: nn.Module, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The model's features, and its outputs."""
+        given: list[Tensor] = []
+        layer = model.get_submodule(self.last_layer)
+        with layer.register_forward_pre_hook(lambda _, arguments: given.append(arguments[0])):
+            outputs = model(inputs)
+        return given[-1].flatten(1), outputs

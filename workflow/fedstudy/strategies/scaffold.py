@@ -12,6 +12,7 @@ from fedstudy.strategies.common import Aggregate, Rule
 from fedstudy.training.client import Client, Weights
 
 CONTROL = "control"
+TINY = 1e-30
 
 
 class ScaffoldClient(Client):
@@ -33,9 +34,10 @@ class ScaffoldClient(Client):
                 gradient += self._corrections[name]
 
     def update(self, weights: Weights) -> Weights:
+        summed_rates = max(self.steps * self.training.lr, TINY)  # a long decay can end at zero
         self.reply[CONTROL] = {}
         for name, control in self.received[CONTROL].items():
-            change = (self.start[name] - weights[name]) / (self.steps * self.training.lr) - control
+            change = (self.start[name] - weights[name]) / summed_rates - control
             self.reply[CONTROL][name] = change
             self.state[name] = self.state.get(name, 0) + change
         return weights

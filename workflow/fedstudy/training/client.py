@@ -31,6 +31,7 @@ class Client:
     round: int  # from 1
     start: Weights  # the global parameters that the round began with
     label_counts: Tensor  # of this client's training examples, by class
+    last_layer: str  # the name of the last layer with parameters that the model runs
     steps: int  # the number of batches in this round
     config: dict[str, Any]  # the training settings, and all else in the strategy's ConfigRecord
     state: dict[str, Any]  # what this client keeps between rounds
@@ -117,12 +118,6 @@ def torch_optimizer(parameters: Iterable[Any], settings: TrainingSettings) -> to
     return torch.optim.SGD(
         parameters, settings.lr, momentum=settings.momentum, weight_decay=settings.weight_decay
     )
-
-
-def last_layer(model: nn.Module) -> str:
-    """The name of the last layer that the model defines with parameters, which is its head."""
-    names = [name for name, _ in model.named_parameters()]
-    return names[-1].rpartition(".")[0]
 
 
 def overrides(client: Client | type[Client], *methods: str) -> bool:

@@ -8,10 +8,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.module import register_module_forward_pre_hook
+from torch.nn.utils.parametrize import ParametrizationList
 
 from fedstudy.core.arguments import call
 from fedstudy.core.errors import UserError, suggest
-from fedstudy.training.client import Weights, last_layer
+from fedstudy.training.client import Weights
 from fedstudy.training.hidden_state import Description, StateWalker
 from fedstudy.training.seeding import seed_globals
 
@@ -85,7 +87,24 @@ def copied(weights: Mapping[str, Tensor]) -> Weights:
     return {name: tensor.detach().clone() for name, tensor in weights.items()}
 
 
-def personal_names(model: nn.Module, patterns: Sequence[str]) -> set[str]:
+@torch.no_grad()
+def find_last_layer(model: nn.Module, sample: Tensor) -> str:
+    """The name of the last layer with parameters to run. A model may define them in any order.
+
+    If none is seen to run, as in TorchScript, it is the last one defined.
+    """
+    names = {
+        layer: name
+        for name, layer in model.named_modules()
+        if list(layer.parameters(recurse=False)) and not isinstance(layer, ParametrizationList)
+    }
+    order = list(names)
+    with register_module_forward_pre_hook(lambda layer, _: order.append(layer)):
+        model.eval()(sample)
+    return next((names[layer] for layer in reversed(order) if layer in names), "")
+
+
+def personal_names(model: nn.Module, patterns: Sequence[str], last_layer: str) -> set[str]:
     """The weights that the patterns name: by wildcard, by their layer's name, or by its kind."""
     names = list(weights_of(model))
     norms = {name for name, layer in model.named_modules() if isinstance(layer, BatchNorm)}
@@ -94,8 +113,7 @@ def personal_names(model: nn.Module, patterns: Sequence[str]) -> set[str]:
         if pattern == BATCH_NORM:
             found = {name for name in names if name.rpartition(".")[0] in norms}
         elif pattern == LAST_LAYER:
-            head = last_layer(model)
-            found = {name for name in names if name.rpartition(".")[0] == head}
+            found = {name for name in names if not last_layer or name.startswith(f"{last_layer}.")}
         else:
             found = {n for n in names if fnmatchcase(n, pattern) or n.startswith(f"{pattern}.")}
         if not found:

@@ -19,7 +19,7 @@ from fedstudy.training.evaluation import predict
 from fedstudy.training.gradients import before_every_step
 from fedstudy.training.inputs.augmented import Augmented
 from fedstudy.training.method import JoinedClient, Method, WatchedDict
-from fedstudy.training.model import SharedModel, copied, personal_names, weights_of
+from fedstudy.training.model import SharedModel, copied, find_last_layer, personal_names, weights_of
 from fedstudy.training.precision import in_precision
 from fedstudy.training.seeding import seed_globals
 from fedstudy.training.tasks import Task
@@ -71,7 +71,10 @@ class Trainer:
     most_steps: int | None = None  # set for a trial
 
     def __post_init__(self) -> None:
-        self.personal = personal_names(self.model.module, self.method.personal)
+        inputs = self.examples.inputs
+        sample = inputs.plain(torch.zeros(2, dtype=torch.int64, device=inputs.device))
+        self.last_layer = find_last_layer(self.model.module, sample)
+        self.personal = personal_names(self.model.module, self.method.personal, self.last_layer)
         self.shared = [name for name in self.model.trainable if name not in self.personal]
         self._fitted_ahead: dict[int, Fitted] = {}
         if not self.shared:
@@ -87,6 +90,10 @@ class Trainer:
         clients, batches = zip(*map(self._join, requests), strict=True)
         fitted = self.engine.fit_together(self.model, list(clients), list(batches))
         self._fitted_ahead = {requests[place].client: one for place, one in enumerate(fitted)}
+
+    def skip(self, client: int) -> None:
+        """This client drops out. It was in its stack all the same, so that stacks keep one size."""
+        self._fitted_ahead.pop(client, None)
 
     def train(self, request: Request) -> Response:
         before = request.parameters | request.buffers | request.personal
@@ -173,6 +180,7 @@ class Trainer:
             "round": request.round,
             "start": dict(request.parameters),
             "label_counts": self.task.label_counts(own_targets),
+            "last_layer": self.last_layer,
             "steps": len(batches),
             "config": WatchedDict({**self.training, **request.config, "lr": settings.lr}),
             "state": dict(request.state),
