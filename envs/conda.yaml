@@ -75,6 +75,7 @@ dependencies:
       - protobuf==6.33.6
       - psutil==7.2.2
       - pulp==3.3.2
+      - pyarrow==27.0.0
       - pycparser==3.12
       - pycryptodome==3.24.1
       - pydantic==2.14.4

@@ -70,7 +70,7 @@ def test_class_names_in_bytes_or_in_another_order():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"y_train": np.zeros(5)}, "one value for each of 6 images"),
+        ({"y_train": np.zeros(5)}, "one value for each of 6 examples"),
         ({"y_test": [-1, -1, -1]}, "label '-1', which no training example has"),
         ({"y_train": LABELS + 1}, "label '0', which no training example has"),
         ({"y_train": [0, 1, 2, -1, -1, -1]}, "unlabelled"),

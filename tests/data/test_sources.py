@@ -54,9 +54,11 @@ def test_a_folder_has_the_content_that_the_first_release_gave_it(tmp_path, sourc
 
 
 @pytest.mark.parametrize(
-    ("module", "kind"), [("folder.reader", "folder"), ("npz", "npz"), ("official", "mnist")]
+    ("module", "kind"), [("folder.reader", "folder"), ("npz", None), ("official", "mnist")]
 )
 def test_a_readers_code_is_in_its_own_key_alone(data, source_of, module, kind):
+    """An npz file is read in planning, so its key follows what the reader gave."""
+
     def edited(name):
         return "edited" if name == f"fedstudy.data.readers.{module}" else name
 

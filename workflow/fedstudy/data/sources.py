@@ -1,6 +1,7 @@
 """Identify a dataset when a study is planned, and decode it when a job asks."""
 
 import hashlib
+import importlib
 from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
@@ -9,19 +10,26 @@ from typing import Any
 import numpy as np
 
 from fedstudy.core.errors import UserError
+from fedstudy.core.forms import IMAGES, NEXT_TOKEN, REGRESSION
 from fedstudy.core.locations import PACKAGE
 from fedstudy.core.specs import digest
-from fedstudy.data.memos import remembered
-from fedstudy.data.readers import npz
+from fedstudy.data.memos import remembered, remembered_of_all
+from fedstudy.data.readers import leaf
 from fedstudy.data.readers.folder import images
 from fedstudy.data.readers.folder import reader as folder
 from fedstudy.data.scales import check_scale, summarise
 from fedstudy.data.store import Dataset
-from fedstudy.study.dataset_kinds import OFFICIAL, Downloaded, Folder, Npz, Source
+from fedstudy.study.dataset_kinds import OFFICIAL, Downloaded, Folder, Leaf, Npz, Source, Table
 from fedstudy.study.datasets import DatasetKind
 
 SAMPLE_FILE = PACKAGE / "data" / "sample" / "fashion-mnist.npz"
 OFFICIAL_READER = "fedstudy.data.readers.official"  # by name, since importing it loads torch
+# The kinds that planning reads whole, and so knows by their decoded arrays alone.
+READERS = {
+    "npz": "fedstudy.data.readers.npz",
+    "leaf": "fedstudy.data.readers.leaf",
+    "table": "fedstudy.data.readers.table.reader",
+}
 ModuleDigest = Callable[[str], str]
 
 
@@ -41,12 +49,14 @@ def identify(
     elif isinstance(dataset, Folder):
         root = _existing(study_folder, dataset.path)
         source = _identify_folder(dataset, root, module_digest, memos)
-    elif isinstance(dataset, Npz):
+    elif isinstance(dataset, Npz | Leaf | Table):
         path = _existing(study_folder, dataset.path)
-        source = _identify_npz(path, dataset.ignore, module_digest, memos)
+        options = dataset.reading_options()
+        source = _identify_whole(dataset.kind, path, options, module_digest, memos)
     else:
-        source = _identify_npz(SAMPLE_FILE, [], module_digest, memos)
-    check_scale(source.values, dataset.mean, dataset.std)
+        source = _identify_whole("npz", SAMPLE_FILE, {}, module_digest, memos)
+    if source.input_kind == IMAGES:
+        check_scale(source.values, dataset.mean, dataset.std)
     return source
 
 
@@ -57,8 +67,8 @@ def decode(source: Source, report: Callable[[str], None] = print) -> Dataset:
 
         return obtain(OFFICIAL[source.kind], source.path, source.url, report)
     options: dict[str, Any] = dict(source.options)
-    if source.kind == "npz":
-        dataset = npz.read(source.path, **options)
+    if source.kind in READERS:
+        dataset = _read_whole(source.kind, source.path, options)
         found = facts_of(dataset)
     else:
         bits = options.pop("bits")
@@ -76,11 +86,12 @@ def decode(source: Source, report: Callable[[str], None] = print) -> Dataset:
 def facts_of(dataset: Dataset) -> dict[str, Any]:
     """The fields of a `Source` that follow from decoded arrays, as plain JSON values.
 
-    The caller adds `kind`, `decoder` and `path`, and passes `Source.values` to `check_scale`.
+    The caller adds `kind`, `decoder` and `path`. For images it calls `check_scale`.
     """
-    examples, height, width, channels = dataset.train_inputs.shape
+    examples, *shape = dataset.train_inputs.shape
+    are_images = dataset.input_kind == IMAGES
     # Stored results are matched by this checksum, so what goes into it must never change.
-    content = [
+    content: list[Any] = [
         _array_checksum(dataset.train_inputs),
         _array_checksum(dataset.train_labels),
         _array_checksum(dataset.test_inputs),
@@ -88,14 +99,30 @@ def facts_of(dataset: Dataset) -> dict[str, Any]:
         dataset.classes,
         None if dataset.owners is None else _array_checksum(dataset.owners),
     ]
+    if dataset.train_targets is not None:
+        content += [_array_checksum(dataset.targets(test=test)) for test in (False, True)]
+    if dataset.vocabulary:
+        content.append(dataset.vocabulary)
     return {
         "content": digest(content),
-        "shape": [channels, height, width],
+        "shape": [shape[-1], *shape[:-1]],  # torch puts an image's channels first
         "examples": examples,
-        "classes": len(dataset.classes),
-        "values": summarise(dataset.train_inputs).model_dump(),
+        "classes": dataset.outputs,
+        "input_kind": dataset.input_kind,
+        "task": dataset.task,
+        "task_arguments": _task_arguments(dataset),
+        "vocabulary": dataset.vocabulary,
+        "columns": dataset.columns,
+        "values": summarise(dataset.train_inputs).model_dump() if are_images else None,
         **_client_facts(dataset.client_names, dataset.test_owners),
     }
+
+
+def _task_arguments(dataset: Dataset) -> dict[str, Any]:
+    targets = dataset.targets(test=False)
+    if dataset.task == REGRESSION:
+        return {"mean": float(targets.mean()), "std": float(targets.std())}
+    return {"length": targets.shape[1]} if dataset.task == NEXT_TOKEN else {}
 
 
 def _existing(study_folder: Path, typed: str) -> Path:
@@ -119,16 +146,24 @@ def _identify_official(dataset: Downloaded, data_dir: Path, module_digest: Modul
     )
 
 
-def _identify_npz(
-    path: Path, ignore: list[str], module_digest: ModuleDigest, memos: Path
-) -> Source:
-    def learn(path: Path) -> dict[str, Any]:
-        return facts_of(npz.read(path, ignore))
+def _read_whole(kind: str, path: Path, options: dict[str, Any]) -> Dataset:
+    return importlib.import_module(READERS[kind]).read(path, **options)
 
-    memo = memos / digest([str(path), ignore, module_digest(__name__)])
-    (facts,) = remembered(path.parent, [path.name], learn, memo)
-    decoder = module_digest(npz.__name__)
-    return Source(kind="npz", decoder=decoder, path=path, options={"ignore": [*ignore]}, **facts)
+
+def _identify_whole(
+    kind: str, path: Path, options: dict[str, Any], module_digest: ModuleDigest, memos: Path
+) -> Source:
+    files = [path]
+    if kind == "leaf":
+        files = [file for split in leaf.list_files(path).values() for file in split]
+    code = [module_digest(__name__), module_digest(READERS[kind])]
+    versions = [_version(library) for library in ("numpy", "pandas", "pyarrow")]
+    facts = remembered_of_all(
+        files,
+        learn=lambda: facts_of(_read_whole(kind, path, options)),
+        memo=memos / digest([str(path), options, code, versions]),
+    )
+    return Source(kind=kind, decoder="", path=path, options=options, **facts)
 
 
 def _identify_folder(

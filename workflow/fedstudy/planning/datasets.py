@@ -1,27 +1,27 @@
 """Put a dataset into the cache, whether it is built in or comes from a plug-in."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from typing import Any
 
-import numpy as np
-
-from fedstudy.core.errors import UserError
 from fedstudy.core.plugins import Plugins
 from fedstudy.core.specs import Component
 from fedstudy.data.readers.arrays import from_arrays
+from fedstudy.data.readers.options import Options
 from fedstudy.data.sources import decode
 from fedstudy.data.store import Dataset
 from fedstudy.planning.layout import Cache
 from fedstudy.study.dataset_kinds import Source
 
 
-def load_plugin_dataset(reader: Component, plugins: Plugins) -> Dataset:
-    arrays = plugins.load(reader)(**reader.arguments)
-    if not isinstance(arrays, Mapping):
-        raise UserError(
-            f"{reader.name} must return a dictionary with x_train, y_train, x_test and y_test, not "
-            f"{type(arrays).__name__}"
-        )
-    return from_arrays({name: np.asarray(array) for name, array in arrays.items()})
+def load_plugin_dataset(reader: Component, options: dict[str, Any], plugins: Plugins) -> Dataset:
+    """`options` are the row's keys that say how its arrays are read."""
+    # These load torch, which the job for a built-in dataset does without.
+    from fedstudy.data.readers.torch_datasets import as_arrays
+    from fedstudy.training.seeding import seed_globals
+
+    seed_globals(0)  # so that a random split is the same in planning and in the job
+    returned = plugins.load(reader)(**reader.arguments)
+    return from_arrays(as_arrays(returned), Options(**options))
 
 
 def cached_dataset(source: Source, cache: Cache, report: Callable[[str], None]) -> Dataset:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fedstudy.core.forms import IMAGES
 from fedstudy.core.locations import REFERENCE
 from fedstudy.core.reads import Fingerprints
 from fedstudy.core.source import PackageSource
@@ -17,6 +18,7 @@ from fedstudy.planning.expansion import expand
 from fedstudy.planning.layout import Cache, Layout
 from fedstudy.planning.plan import Plan, plugin_id
 from fedstudy.planning.published import read_published
+from fedstudy.planning.real_clients import with_real_clients
 from fedstudy.planning.records import revised
 from fedstudy.planning.snapshot import Snapshot, current_commit
 from fedstudy.study.dataset_kinds import Source
@@ -51,6 +53,7 @@ def make_plan(path: Path, overrides: Mapping[str, Any]) -> Planned:
     with file.with_line_numbers():
         _check_places(layout, study)
         sources, readers = _identify_datasets(study, components, layout.cache)
+        study = with_real_clients(study, sources)
         entries, runs = expand(
             study,
             sources,
@@ -91,9 +94,11 @@ def _identify_datasets(
             continue
         with at("datasets", label):
             if isinstance(row, PluginDataset):
-                readers[label] = components.resolve(row.reference, row.arguments, "dataset", cache)
+                probe = ("dataset", row.reading_options(), cache)
+                readers[label] = components.resolve(row.reference, row.arguments, *probe)
                 sources[label] = components.of_plugins([readers[label]])[0].built
-                check_scale(sources[label].values, row.mean, row.std)
+                if sources[label].input_kind == IMAGES:
+                    check_scale(sources[label].values, row.mean, row.std)
             else:
                 digest = components.package.digest
                 memos = cache.root / "memos"

@@ -89,12 +89,16 @@ def distribution(
     return _probe(study_folder, build)
 
 
-def dataset(study_folder: Path, component: Component, cache: Cache) -> Findings:
+def dataset(
+    study_folder: Path, component: Component, options: dict[str, Any], cache: Cache
+) -> Findings:
     """A plug-in's dataset is known by its arrays alone. They go straight into the cache."""
 
     def build(plugins: Plugins) -> Source:
-        loaded = load_plugin_dataset(component, plugins)
-        source = Source(kind="plug-in", decoder="", path=Path(), **facts_of(loaded))
+        loaded = load_plugin_dataset(component, options, plugins)
+        source = Source(
+            kind="plug-in", decoder="", path=Path(), options=options, **facts_of(loaded)
+        )
         if not loaded.is_whole(cache.dataset(source.key)):
             loaded.save(cache.dataset(source.key))
         return source

@@ -34,7 +34,7 @@ def prepare_dataset(job: DatasetJob, plugins: Plugins, status: StatusFile) -> No
     from fedstudy.planning.datasets import load_plugin_dataset
 
     if job.reader:
-        dataset = load_plugin_dataset(job.reader, plugins)
+        dataset = load_plugin_dataset(job.reader, job.source.options, plugins)
         if facts_of(dataset)["content"] != job.source.content:
             raise UserError(
                 "the dataset changed after the study was planned. Run the command again."

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue, field_validator
 
-from fedstudy.core.forms import CLASSES, IMAGES, ROWS, TOKENS
+from fedstudy.core.forms import CLASSES, IMAGES, NEXT_TOKEN, ROWS, TOKENS
 from fedstudy.core.specs import Spec, digest
-from fedstudy.study.datasets import DatasetKind
+from fedstudy.study.datasets import AnyTask, Arrays, DatasetKind
 from fedstudy.study.fields import Count, Number, OneOrMore, Whole
 from fedstudy.study.models import Shape
 
@@ -106,6 +106,8 @@ class Source(Spec):
 
 
 Side = Annotated[Count, Field(le=4096)]
+# YAML reads a column called 2020, or the mark -9, as a number.
+Word = Annotated[str, Field(coerce_numbers_to_str=True)]
 Level = Literal["class", "client", "other"]
 
 
@@ -121,11 +123,48 @@ class Sample(DatasetKind):
     """The 3,600 training and 1,000 test images of Fashion-MNIST that come with fedstudy."""
 
 
-class Npz(DatasetKind):
-    """Arrays of images and labels in one .npz file."""
+class Npz(Arrays):
+    """Arrays of images, rows or tokens, with their labels, in one .npz file."""
 
     path: str = Field(description="The file, relative to the study file.")
     ignore: OneOrMore[str] = Field([], description="Names of arrays to leave out.")
+
+
+class Leaf(Arrays):
+    """LEAF's JSON files, with their users as clients."""
+
+    path: str = Field(
+        description="A folder with train/ and test/, or one file, relative to the study file."
+    )
+
+
+class Table(AnyTask):
+    """A CSV, TSV or Parquet file with a row for each example."""
+
+    path: str = Field(description="The file, relative to the study file.")
+    label: Word = Field(description="The column to predict.")
+    client: Word | None = Field(None, description="The column with each row's real client.")
+    split: Word | None = Field(None, description="The column that says `train` or `test`.")
+    ignore: OneOrMore[Word] = Field([], description="Columns to leave out.")
+    categorical: OneOrMore[Word] = Field(
+        [], description="Columns that hold categories, whatever they look like."
+    )
+    numeric: OneOrMore[Word] = Field(
+        [], description="Columns of numbers to use, although they look like identifiers."
+    )
+    missing: OneOrMore[Word] = Field(
+        [], description="Words or numbers that mark a missing value, besides the usual ones."
+    )
+    decimal: Literal[".", ","] | None = Field(
+        None, description="The decimal mark. By default, the one that the file shows."
+    )
+
+    @field_validator("task")
+    @classmethod
+    def _not_for_tokens(cls, task: str | None) -> str | None:
+        if task == NEXT_TOKEN:
+            raise ValueError("a table holds no sequences. Use 'kind: npz' or 'kind: leaf'")
+        return task
 
 
 class Folder(DatasetKind):
@@ -174,4 +213,6 @@ DATASETS: dict[str, type[DatasetKind]] = {
     SAMPLE: Sample,
     "folder": Folder,
     "npz": Npz,
+    "table": Table,
+    "leaf": Leaf,
 }

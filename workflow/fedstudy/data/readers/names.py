@@ -67,11 +67,19 @@ def _refuse_slips(
     missing: tuple[str, ...],
     plain: Callable[[str], str],
 ) -> None:
-    first_spelling: dict[str, str] = {}
-    for name in [*train_names, *map(str, np.unique(test))]:
+    names = [*train_names, *map(str, np.unique(test))]
+    for name in names:
         if name.strip().lower() in missing:
             raise UserError(f"some examples have no {role}, only '{name}'. Give each its {role}")
-        first = first_spelling.setdefault(plain(name), name)
+    refuse_two_spellings(role, names, plain)
+
+
+def refuse_two_spellings(
+    role: str, names: list[str], plain: Callable[[str], str] | None = None
+) -> None:
+    first_spelling: dict[str, str] = {}
+    for name in names:
+        first = first_spelling.setdefault((plain or _plain)(name), name)
         if first != name:
             look_alike = unicodedata.normalize("NFC", first) == unicodedata.normalize("NFC", name)
             show = ascii if look_alike else repr

@@ -16,10 +16,9 @@ from fedstudy.data.readers.folder.images import ImageFacts, pixels
 from fedstudy.data.readers.folder.levels import Example, label_images
 from fedstudy.data.readers.folder.splits import find_images
 from fedstudy.data.readers.names import Numbered, number_classes, number_clients
+from fedstudy.data.readers.options import DEFAULT_TEST_SHARE, MOST_BYTES
 from fedstudy.data.store import NO_CLIENT, Dataset
 
-DEFAULT_TEST_SHARE = 0.2
-MOST_BYTES = 32 * 2**30  # of decoded images, which a run holds in memory
 # An image that stays below a sixteenth of the range is nearly black. A few may truly be so.
 DARK_BITS = 4
 MOST_DARK_SHARE = 0.1

@@ -1,0 +1,123 @@
+"""Decide whether a table's column holds numbers or categories, and encode it."""
+
+import re
+from collections.abc import Collection, Iterator
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from fedstudy.core.errors import UserError
+from fedstudy.data.readers.names import MISSING_CLIENT, refuse_two_spellings
+from fedstudy.data.readers.rows import Column
+from fedstudy.data.readers.table.numbers import NumberTexts
+
+# Among numbers, all of these mean that there is none. A category may well be called "none".
+NO_NUMBER = {*MISSING_CLIENT, "na", "n.a.", ".", "--", "\N{EN DASH}", "\N{EM DASH}"}
+NO_CATEGORY = {"", "?", "na", "n/a", "nan", "<na>", "#n/a", "null"}
+MISSING_LEVEL = "(missing)"
+MOST_CATEGORIES = 100
+MOST_NUMBERED_CATEGORIES = 12  # that start with a digit, as ranges of age do
+FEWEST_ROWS_TO_JUDGE = 20  # below this, any column's values may all differ
+LEAST_SPREAD = 0.1  # of a category's column, so that a rare one is scaled up tenfold at most
+IDENTIFIER_NAME = re.compile(r"(?i:^(.*[\W_])?(id|uuid)$|^id[\W_]|^index$|^unnamed: )|[a-z]I[dD]$")
+
+
+class TableColumn:
+    """One column's cells. `missing` are the study's own words for a missing value."""
+
+    def __init__(self, name: str, cells: pd.Series, missing: Collection[str]) -> None:
+        self.name = name
+        self.cells = cells
+        self.missing = {word.lower() for word in missing}
+        self.is_typed = pd.api.types.is_numeric_dtype(cells)  # as Parquet's columns are
+
+    @cached_property
+    def texts(self) -> pd.Series:
+        return self.cells.astype("str").fillna("")
+
+    @cached_property
+    def number_texts(self) -> NumberTexts:
+        is_missing = self.texts.str.lower().isin(NO_NUMBER | self.missing)
+        return NumberTexts(self.name, self.texts[~is_missing])
+
+    @property
+    def is_empty(self) -> bool:
+        return bool(self.cells.isna().all() if self.is_typed else self.number_texts.cells.empty)
+
+    @cached_property
+    def holds_numbers(self) -> bool:
+        """Whether at least half of its distinct values are numbers."""
+        if self.is_typed or self.number_texts.is_number.all():
+            return True
+        return bool(
+            self.number_texts.is_number[~self.number_texts.cells.duplicated()].mean() >= 0.5
+        )
+
+    def numbers(self, given_mark: str | None, usual_mark: str | None) -> np.ndarray:
+        """With NaN for what is missing."""
+        if self.is_typed:
+            values = self.cells.astype(np.float64)
+        else:
+            found = self.number_texts
+            if not found.is_number.all():
+                row = found.is_number.idxmin()
+                word = found.cells[row][:60]
+                raise UserError(
+                    f"row {row} has '{word}' among the numbers of '{self.name}'. Correct it. If "
+                    f"it marks a missing value, add 'missing: [\"{word}\"]'; if the column holds "
+                    f"categories, add 'categorical: [{self.name}]'"
+                )
+            values = found.values(given_mark, usual_mark).reindex(self.cells.index)
+        if (is_infinite := np.isinf(values)).any():
+            raise UserError(f"row {is_infinite.idxmax()} has an infinite value in '{self.name}'")
+        codes = pd.to_numeric(pd.Series(sorted(self.missing), dtype=object), errors="coerce")
+        return values.mask(values.isin(codes)).to_numpy()
+
+    def names(self) -> np.ndarray:
+        """The cells as text, with each accented letter in one form."""
+        codes, distinct = self.texts.factorize()
+        return distinct.str.normalize("NFC").to_numpy(str)[codes]
+
+
+class Categories:
+    """A column of categories. Only those that occur in training rows get a column of their own."""
+
+    def __init__(self, column: TableColumn, is_train: np.ndarray) -> None:
+        self.name = column.name
+        is_missing = column.texts.str.lower().isin(NO_CATEGORY | column.missing)
+        codes, distinct = column.texts.mask(is_missing, MISSING_LEVEL).factorize()
+        merged, self.levels = distinct.str.normalize("NFC").factorize(sort=True)
+        self.codes = merged[codes]
+        known = np.unique(self.codes[is_train])
+        self.encoded = known[1:] if len(known) == 2 else known  # one column tells two apart
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{self.name} = {level}" for level in self.levels[self.encoded]]
+
+    def columns(self, is_train: np.ndarray, is_test: np.ndarray) -> Iterator[Column]:
+        train, test = self.codes[is_train], self.codes[is_test]
+        for code in self.encoded:
+            yield Column(train == code, test == code, LEAST_SPREAD)
+
+    def objection(self) -> str | None:
+        """What the column seems to hold, if that is not categories."""
+        count, rows = len(self.levels), len(self.codes)
+        example = f"such as '{self.levels[-1][:40]}'"
+        starts_with_digit = self.levels.str.match(r"\W?\d")
+        if count > MOST_NUMBERED_CATEGORIES and starts_with_digit.mean() > 0.5:
+            example = f"such as '{self.levels[starts_with_digit][0][:40]}'"
+            return f"has {count:,} different values {example}: dates, codes or numbers with units"
+        if count > MOST_CATEGORIES or (rows >= FEWEST_ROWS_TO_JUDGE and count > rows / 2):
+            return f"has {count:,} different values {example}: identifiers or free text"
+        refuse_two_spellings(f"category of '{self.name}'", list(self.levels))
+        return None
+
+
+def numbers_the_rows(values: np.ndarray) -> bool:
+    """Whether these are whole numbers that all differ, and that rise or leave few gaps."""
+    if len(values) < FEWEST_ROWS_TO_JUDGE or (values % 1 != 0).any():
+        return False
+    steps = np.diff(np.sort(values))
+    return bool(steps.min() > 0 and (np.median(steps) == 1 or (np.diff(values) > 0).all()))
