@@ -186,5 +186,5 @@ def test_a_plugins_real_clients_are_the_default_distribution(lab):
     assert list(plan.study.distributions) == ["Real clients"]
     plan.cache.dataset(plan.sources["D"].key).unlink()  # so the job must draw the same data again
     assert sorted(lab.records(plan)[0]["final"]["test_size"]) == [7, 7, 8, 8]
-    with pytest.raises(UserError, match="D has 4, E has 3. Give each an experiment"):
+    with pytest.raises(UserError, match=r"D has 4, E has 3\. Give each an experiment"):
         lab.plan(datasets={"D": row, "E": row | {"sites": 3}})

@@ -115,6 +115,8 @@ def _schema_of(cls: type[Section], definitions: dict[str, Any]) -> dict[str, Any
     schema = cls.model_json_schema()
     definitions.update(schema.pop("$defs", {}))
     for sort in SORTS.keys() & schema["properties"].keys():
+        if sort == "client" and issubclass(cls, DatasetKind):
+            continue  # a table's column, not a strategy's plug-in
         row: dict[str, Any] = {"$ref": f"#/$defs/{sort}"}
         if schema["properties"][sort].get("type") == "array":
             row = {"anyOf": [row, {"type": "array", "items": row}]}
