@@ -5,7 +5,7 @@ set-resources:
     slurm_partition: gpu
     gpu: 1 # implies device=cuda; 0 on a cluster without GPUs
     # gpu_model: h100
-    # slurm_extra: "'-G a100-80gb:1'" # in place of gpu_model, whose name may not hold a hyphen
+    # slurm_extra: "'-G a100-80gb:1'" # with gpu: 0, for a model whose name has a hyphen
 
 executor: slurm
 jobs: 50

@@ -1,6 +1,7 @@
 """Against a real SLURM on loopback, with two nodes and accounting, whose GPUs are dummies."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -99,7 +100,9 @@ def test_a_run_survives_cancelling_preemption_and_a_time_limit(lab, cluster):
     attempt(1)
     urgent = ["--partition=urgent", "--nodes=2", "--exclusive", "--output=/dev/null"]
     slurm(cluster, "sbatch", *urgent, "--wrap", "true", cwd="/")
-    slurm(cluster, "scontrol", "update", f"JobId={attempt(2)}", "EndTime=now+1")
+    third = attempt(2)
+    wait_for(lambda: "resuming" in logs(folder))
+    slurm(cluster, "scontrol", "update", f"JobId={third}", "EndTime=now+1")
     attempt(3)
     (folder / "hold").unlink()
     finish(running)
@@ -116,11 +119,14 @@ def test_a_run_survives_cancelling_preemption_and_a_time_limit(lab, cluster):
 
 
 def test_a_job_that_can_never_start_fails_with_the_reason(tmp_path, cluster):
-    profile = site_profile(tmp_path, ("partition: gpu", "partition: short"))
+    """It also asks for a card whose name has a hyphen."""
+    named = [("gpu: 1", "gpu: 0"), ("# slurm_extra", "slurm_extra"), ("a100-80gb", "dummy-1gb")]
+    profile = site_profile(tmp_path, ("partition: gpu", "partition: short"), *named)
     path = write_study(tmp_path, study())
     output = reproduce(tmp_path, path, *profile, "--retries", 0, code=1, **cluster)
     assert "can never start: PartitionTimeLimit" in output
-    assert [job["JobState"] for job in jobs_in(cluster, tmp_path)] == ["CANCELLED"]
+    (job,) = jobs_in(cluster, tmp_path)
+    assert (job["JobState"], job["TresPerJob"]) == ("CANCELLED", "gres:gpu:dummy-1gb:1")
 
 
 def test_a_failed_query_or_a_forgotten_job_hangs_nothing(tmp_path, cluster):
@@ -138,12 +144,10 @@ def test_a_failed_query_or_a_forgotten_job_hangs_nothing(tmp_path, cluster):
     assert len(results_of(tmp_path)) == 3
 
 
-def test_a_named_gpu_is_asked_for_and_the_job_fails_if_it_does_not_work(tmp_path, cluster):
-    profile = site_profile(tmp_path, ("# slurm_extra", "slurm_extra"), ("a100-80gb", "dummy-1gb"))
-    options = [*profile, "--retries", 0, "--config", "data_dir=elsewhere"]
+def test_the_gpu_profile_fails_without_a_working_gpu(tmp_path, cluster):
+    options = ["--profile", "slurm", *QUICKLY, "--retries", 0, "--config", "data_dir=elsewhere"]
     output = reproduce(tmp_path, write_study(tmp_path, study()), *options, code=1, **cluster)
     assert "no working GPU" in output
-    assert jobs_in(cluster, tmp_path)[0]["TresPerJob"] == "gres:gpu:dummy-1gb:1"
 
 
 def test_two_nodes_without_gpus_under_an_account(tmp_path, cluster):
@@ -180,5 +184,5 @@ def test_a_whole_study_inside_one_allocation(tmp_path, cluster):
     assert len(jobs_in(cluster, tmp_path)) == 1
     output = next(tmp_path.glob("slurm-*.out")).read_text()
     assert "Provided cores: 2" in output
-    assert "mem_mb=7200" in output
+    assert re.search("Provided resources: mem_mb.*7200", output)
     assert len(results_of(tmp_path)) == 6
