@@ -1,4 +1,4 @@
-"""A block for narrow convolutions with no batch norm, done wholly by our own"""
+"""A block for narrow convolutions with no batch norm, done wholly by our own kernels."""
 
 from typing import Any
 
