@@ -2,9 +2,12 @@
 
 import gc
 
-import flwr.serverapp.strategy  # noqa: F401
+from numba.core.registry import cpu_target
 
-import fedstudy.running.run  # noqa: F401
+import fedstudy.running.estimating
+import fedstudy.running.run
+import fedstudy.training.engines.fused.sparse_block  # noqa: F401
 
+cpu_target.target_context.refresh()  # Numba loads its own parts before it loads any kernel
 # A fork's garbage collector would otherwise touch, and thereby copy, all the libraries' objects.
 gc.freeze()
