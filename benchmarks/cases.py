@@ -103,6 +103,7 @@ OTHERS = {
     "cifar-batch-16": Case("cifar-cnn", CIFAR, training=TrainingSettings(batch_size=16)),
     "tanh-300-clients": Case(f"{OWN}:tanh_mlp", distribution="dirichlet", clients=300),
     "strided-cnn": Case(f"{OWN}:strided_cnn", clients=30, participation=0.5),
+    "own-mlp-1000-clients": sgd_case(f"{OWN}:HandWrittenMlp", 10, clients=1000),
     "linear-one-step": sgd_case("linear", 64, clients=1000),
     "mlp-one-step": sgd_case("mlp", 64, clients=1000),
 }

@@ -1,5 +1,7 @@
 """Models as people write them, which fedstudy gets as plug-ins."""
 
+import math
+
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -23,6 +25,21 @@ class TutorialLeNet(nn.Module):
         x = self.pool(functional.relu(self.conv2(x)))
         x = x.view(-1, 16 * 4 * 4)
         x = functional.relu(self.fc1(x))
+        x = functional.relu(self.fc2(x))
+        return self.fc3(x)
+
+
+class HandWrittenMlp(nn.Module):
+    """The layers of `mlp`, in a class of the user's own, which autograd has to train."""
+
+    def __init__(self, image_shape: Shape, num_classes: int) -> None:
+        super().__init__()
+        self.fc1 = nn.Linear(math.prod(image_shape), 200)
+        self.fc2 = nn.Linear(200, 200)
+        self.fc3 = nn.Linear(200, num_classes)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = functional.relu(self.fc1(x.flatten(1)))
         x = functional.relu(self.fc2(x))
         return self.fc3(x)
 

@@ -80,7 +80,10 @@ def _planned(study: dict[str, Any], data_dir: str, folder: Path) -> Prepared:
     (folder / "case.yaml").write_text(json.dumps(study))
     places = {"data_dir": data_dir, "results_dir": folder, "device": "cpu"}
     plan = make_plan(folder / "case.yaml", places).plan
-    dataset, partition, run = Jobs(plan).all()
+    jobs = Jobs(plan)
+    (dataset,) = jobs.datasets.values()
+    (partition,) = jobs.partitions.values()
+    (run,) = jobs.runs.values()
     data = [plan.cache.dataset(dataset.source.key), plan.cache.partition(partition.spec.key)]
     for job, output in zip((dataset, partition), data, strict=True):
         if not output.exists():
