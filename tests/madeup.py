@@ -37,6 +37,9 @@ RUN_VALUES = {
     "holdout_accuracy": 0.5,
     "worst_client_accuracy": 0.4,
     "client_accuracy": 0.5,
+    "client_spread": 0.1,
+    "worst_tenth": 0.4,
+    "constant_score": 0.0,
     "collapsed": False,
     "personalised": False,
 }
@@ -102,7 +105,8 @@ def made_up(folder, settings, row=lambda *_: {}, noise=0.0, run=lambda _: {}, **
                 for name in ("accuracy", "loss", "agg_time"):
                     found[name] *= 1 + rng.normal(0, noise)
                 if number == 0:  # nothing has been sent or trained yet
-                    found = {name: found[name] for name in ("accuracy", "loss", "diverged")}
+                    tested = ("accuracy", "score", "loss", "diverged")
+                    found = {name: found[name] for name in tested if name in found}
                 rounds.append(labels | {"round": number} | found)
 
     counts = pd.DataFrame(
@@ -110,6 +114,10 @@ def made_up(folder, settings, row=lambda *_: {}, noise=0.0, run=lambda _: {}, **
     )
     splits = pd.DataFrame(runs)[["experiment", "dataset", "distribution", "seed"]].drop_duplicates()
     write_csv(folder / "partitions.csv", splits.merge(counts, how="cross"))
+    clients = pd.DataFrame(
+        {"client": ["0", "1"], "test_examples": 9, "client_accuracy": [0.4, 0.6]}
+    )
+    write_csv(folder / "per_client.csv", pd.DataFrame(runs)[RUN].merge(clients, how="cross"))
     write_csv(folder / "rounds.csv", pd.DataFrame(rounds))
     write_csv(folder / "runs.csv", pd.DataFrame(runs))
     if tuning:

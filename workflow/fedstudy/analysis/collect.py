@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fedstudy.analysis.results import CELL, FORMAT, RUN, csv_bytes
+from fedstudy.analysis.scores import across_clients, for_file
 from fedstudy.analysis.study_copy import settings_digest, study_yaml, without_places
 from fedstudy.core.errors import UserError
 from fedstudy.core.metrics import ROUND_METRICS, is_reserved
@@ -17,13 +18,18 @@ from fedstudy.planning.records import Record, finished_record
 from fedstudy.planning.tuning import (
     chosen_entries,
     holdout_accuracy,
+    holdout_score,
     needed_entries,
     tuning_entries,
 )
+from fedstudy.study.dataset_kinds import Source
 
 COUNTS = ["bytes_down", "bytes_up", "clients", "nonfinite_clients", "failed_clients"]
 TIMES = ["agg_time", "train_time", "comm_time"]
-TUNING_COLUMNS = [*RUN, "tuned", "holdout_accuracy", "accuracy", "diverged", "chosen"]
+TUNING_COLUMNS = [
+    *(*RUN, "tuned", "holdout_accuracy", "accuracy", "client_accuracy"),
+    *("holdout_score", "score", "client_score", "personalised", "diverged", "chosen"),
+]
 Records = dict[str, Record]  # by the run's name
 
 
@@ -35,7 +41,7 @@ def collect_study(plan: Plan) -> dict[str, bytes]:
     runs = pd.DataFrame(_run_row(plan, entry, records[entry.run]) for entry in shown)
     tables = {
         "rounds.csv": _rounds(plan, shown, records),
-        "runs.csv": runs.drop(columns=["accuracy", "diverged"]),
+        "runs.csv": runs.drop(columns=["accuracy", "score", "diverged"]),
         "per_client.csv": _per_client(plan, shown, records),
         "partitions.csv": _partition_counts(plan, shown),
     }
@@ -47,7 +53,7 @@ def collect_study(plan: Plan) -> dict[str, bytes]:
         tables["tuning.csv"] = pd.DataFrame(rows, columns=TUNING_COLUMNS)
     if plan.published:
         tables["published.csv"] = pd.DataFrame(plan.published)
-    return {name: csv_bytes(table) for name, table in tables.items()} | {
+    return {name: csv_bytes(for_file(table, runs["metric"])) for name, table in tables.items()} | {
         "study.yaml": study_yaml(plan.study, plan.sources),
         "provenance.json": json.dumps(_provenance(plan, records), indent=2).encode(),
     }
@@ -72,10 +78,16 @@ def _rounds(plan: Plan, entries: list[Entry], records: Records) -> pd.DataFrame:
             own = dict(zip(plan.study.metrics, row.get("metrics", []), strict=True))
             reported = row.get("reported", {}).items()
             own |= {_column(name, plan): value for name, value in reported}
+            own["score"] = _score(row)
             rows.append(_labels(entry) | {name: row[name] for name in columns if name in row} | own)
     further = sorted({name for row in rows for name in row} - {*columns})
     rounds = pd.DataFrame(rows, columns=columns + further).astype(dict.fromkeys(COUNTS, "Int64"))
     return rounds.astype(dict.fromkeys(TIMES, float)).round(dict.fromkeys(TIMES, 7))
+
+
+def _score(row: dict[str, Any]) -> float | None:
+    """A record holds a score of its own only where that is not the accuracy."""
+    return row.get("score", row.get("accuracy"))
 
 
 def _column(name: str, plan: Plan) -> str:
@@ -85,19 +97,25 @@ def _column(name: str, plan: Plan) -> str:
 
 def _run_row(plan: Plan, entry: Entry, record: Record) -> dict[str, Any]:
     spec, final, last = plan.runs[entry.run], record["final"], record["rounds"][-1]
-    confusion = np.array(final["confusion"])
-    tested = confusion.sum(axis=1)  # examples of each class
-    answers = np.count_nonzero(confusion.sum(axis=0))
+    metric = plan.study.datasets[entry.dataset].scored_by.score
+    answers = _about_answers(final)
+    # Where clients use their own models, each is also held to its own constant answer.
+    constants = final.get("test_constant", [final.get("constant_score")])
     is_private = plan.study.strategies[entry.strategy].private
     return _labels(entry) | {
         "tuned": json.dumps(without_places(entry.tuned), ensure_ascii=False) if entry.tuned else "",
-        "accuracy": last["accuracy"],
+        "accuracy": last.get("accuracy"),
+        "score": _score(last),
         "diverged": last["diverged"],
-        "collapsed": answers == 1 and np.count_nonzero(tested) > 1 and not last["diverged"],
-        "balanced_accuracy": np.mean(confusion.diagonal()[tested > 0] / tested[tested > 0]),
+        "collapsed": answers["collapsed"] and not last["diverged"],
+        "balanced_accuracy": answers["balanced_accuracy"],
         "holdout_accuracy": holdout_accuracy(record),
         "worst_client_accuracy": pd.Series(final["holdout_accuracy"], dtype=float).min(),
         "client_accuracy": pd.Series(final["test_accuracy"], dtype=float).mean(),
+        "metric": metric.name,
+        "holdout_score": holdout_score(record),
+        **across_clients(_client_scores(final, "test"), metric.sign),
+        "constant_score": pd.Series(constants, dtype=float).mean(),
         "personalised": final["personalised"],
         "noise_multiplier": spec.strategy.arguments["noise_multiplier"] if is_private else None,
         "key": spec.key,
@@ -109,40 +127,67 @@ def _run_row(plan: Plan, entry: Entry, record: Record) -> dict[str, Any]:
     }
 
 
+def _about_answers(final: dict[str, Any]) -> dict[str, Any]:
+    if "confusion" not in final:  # which only classification has
+        return {"collapsed": final["collapsed"], "balanced_accuracy": None}
+    confusion = np.array(final["confusion"])
+    tested = confusion.sum(axis=1)  # examples of each class
+    answers = np.count_nonzero(confusion.sum(axis=0))
+    return {
+        "collapsed": answers == 1 and np.count_nonzero(tested) > 1,
+        "balanced_accuracy": np.mean(confusion.diagonal()[tested > 0] / tested[tested > 0]),
+    }
+
+
+def _client_scores(final: dict[str, Any], data: str) -> list[float | None]:
+    return final.get(f"{data}_score", final[f"{data}_accuracy"])
+
+
 def _per_client(plan: Plan, entries: list[Entry], records: Records) -> pd.DataFrame:
     tables = []
     for entry in entries:
         final = records[entry.run]["final"]
+        numbers = list(map(str, range(len(final["test_size"]))))
         columns = {
-            "client": _client_names(plan, entry),
+            "client": _real_names(plan, entry) or numbers,
             "test_examples": final["test_size"],
             "client_accuracy": final["test_accuracy"],
             "holdout_examples": final["holdout_size"],
             "holdout_accuracy": final["holdout_accuracy"],
+            "client_score": _client_scores(final, "test"),
+            "holdout_score": _client_scores(final, "holdout"),
         }
         tables.append(pd.DataFrame(_labels(entry) | columns))
     return pd.concat(tables, ignore_index=True)
 
 
-def _client_names(plan: Plan, entry: Entry) -> list[str]:
-    """Real clients have names of their own. Simulated ones are numbered."""
-    names = plan.sources[entry.dataset].client_names
-    if names and plan.study.distributions[entry.distribution].kind == "given":
-        return list(names)
-    return [str(number) for number in range(plan.runs[entry.run].partition.clients)]
+def _real_names(plan: Plan, entry: Entry) -> list[str] | None:
+    """Real clients have names of their own. Simulated ones are only numbered."""
+    is_real = plan.study.distributions[entry.distribution].kind == "given"
+    return plan.sources[entry.dataset].client_names if is_real else None
 
 
 def _partition_counts(plan: Plan, entries: list[Entry]) -> pd.DataFrame:
     columns = [*CELL[:3], "seed"]
-    keys = {
-        tuple(getattr(entry, name) for name in columns): plan.runs[entry.run].partition.key
-        for entry in entries
-    }
-    counts = {}
-    for labels, key in keys.items():
-        partition = Partition.open(plan.cache.partition(key))
-        counts[labels] = pd.DataFrame(partition.counts, columns=partition.classes).stack()
-    return pd.concat(counts, names=[*columns, "client", "class"]).rename("examples").reset_index()
+    one_for_each = {tuple(getattr(entry, name) for name in columns): entry for entry in entries}
+    tables = []
+    for labels, entry in one_for_each.items():
+        partition = Partition.open(plan.cache.partition(plan.runs[entry.run].partition.key))
+        clients, classes = np.indices(partition.counts.shape).reshape(2, -1)
+        table: dict[str, Any] = dict(zip(columns, labels, strict=True))
+        table |= {"client": clients, "class": partition.classes[classes]}
+        table["examples"] = partition.counts.ravel()
+        if names := _real_names(plan, entry):
+            table["client_name"] = np.array(names)[clients]
+        tables.append(pd.DataFrame(table))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _about_dataset(source: Source) -> dict[str, Any]:
+    facts = {"content", "shape", "examples", "classes"}
+    # These are needed to use a saved model, and images with classes have none of them.
+    facts |= {name for name in ("columns", "vocabulary", "task_arguments") if getattr(source, name)}
+    return source.model_dump(include=facts)
 
 
 def _distinct(records: Any, field: str) -> list[str]:
@@ -156,7 +201,6 @@ def _provenance(plan: Plan, records: Records) -> dict[str, Any]:
         for record in records.values()
         for attempt in record["attempts"]
     }
-    facts = {"content", "shape", "examples", "classes"}
     descriptions = {"meaning", "unit", "better"}
     return {
         "format": FORMAT,
@@ -165,7 +209,7 @@ def _provenance(plan: Plan, records: Records) -> dict[str, Any]:
         "hardware": _distinct(records.values(), "hardware"),
         "commits": _distinct(records.values(), "commit"),
         "versions": next(iter(plan.runs.values())).versions,
-        "datasets": {label: one.model_dump(include=facts) for label, one in plan.sources.items()},
+        "datasets": {label: _about_dataset(one) for label, one in plan.sources.items()},
         "metrics": {
             n: one.model_dump(include=descriptions) for n, one in plan.study.metrics.items()
         },

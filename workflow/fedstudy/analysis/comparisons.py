@@ -19,7 +19,7 @@ UNRESOLVED = "unresolved"
 class Outcomes:
     """How one strategy ended under each seed."""
 
-    accuracy: np.ndarray
+    scores: np.ndarray
     broken: np.ndarray  # whether it collapsed or diverged
 
     @property
@@ -41,24 +41,30 @@ class Comparison:
     seeds_needed: float = math.nan
 
 
-def compare(baseline: Outcomes, rivals: list[Outcomes]) -> list[Comparison]:
-    """The rivals are one family: together they risk a false verdict in LEVEL of all studies."""
-    contrasts = [
-        Contrast.of_accuracies(
-            rival.accuracy,
-            baseline.accuracy,
-            has_broken_run=bool((rival.broken | baseline.broken).any()),
-        )
-        for rival in rivals
-    ]
+def compare(
+    baseline: Outcomes, rivals: list[Outcomes], *, sign: int = 1, are_fractions: bool = True
+) -> list[Comparison]:
+    """The rivals are one family: together they risk a false verdict in LEVEL of all studies.
+
+    `sign` is -1 where a lower score is better.
+    """
+    contrasts = [_contrast(rival, baseline, are_fractions=are_fractions) for rival in rivals]
     corrected = holm([contrast.p_value() for contrast in contrasts])
     erratic = sum(rival.is_erratic for rival in rivals)
     comparisons = []
     for rival, contrast, p_holm in zip(rivals, contrasts, corrected, strict=True):
         if (rival.broken | baseline.broken).all():
             p_holm = np.clip(p_holm, _chance_of_a_clean_split(len(rival.broken), erratic), 1)
-        comparisons.append(_comparison(contrast, float(p_holm), LEVEL / len(rivals)))
+        comparisons.append(_comparison(contrast, float(p_holm), LEVEL / len(rivals), sign))
     return comparisons
+
+
+def _contrast(rival: Outcomes, baseline: Outcomes, *, are_fractions: bool) -> Contrast:
+    is_broken = bool((rival.broken | baseline.broken).any())
+    if are_fractions:
+        return Contrast.of_accuracies(rival.scores, baseline.scores, has_broken_run=is_broken)
+    with np.errstate(invalid="ignore"):  # both may have diverged to infinity
+        return Contrast.of_values(rival.scores - baseline.scores, has_broken_run=is_broken)
 
 
 def _chance_of_a_clean_split(seeds: int, erratic_rivals: int) -> float:
@@ -71,12 +77,12 @@ def _chance_of_a_clean_split(seeds: int, erratic_rivals: int) -> float:
     return min(1, 2 * 0.25**seeds * (1 + erratic_rivals))
 
 
-def _comparison(contrast: Contrast, p_holm: float, own_level: float) -> Comparison:
+def _comparison(contrast: Contrast, p_holm: float, own_level: float, sign: int) -> Comparison:
     low, high = contrast.interval()
     # With seeds far apart, the mean logit and the plain mean can point opposite ways.
     scales_agree = contrast.effect * contrast.estimate.mean > 0
     if contrast.has_enough_seeds and p_holm < LEVEL and scales_agree:
-        verdict = BETTER if contrast.effect > 0 else WORSE
+        verdict = BETTER if sign * contrast.effect > 0 else WORSE
     elif contrast.is_tied(own_level):
         verdict = TIED
     else:
@@ -88,6 +94,6 @@ def _comparison(contrast: Contrast, p_holm: float, own_level: float) -> Comparis
         p_value=contrast.p_value(),
         p_holm=p_holm,
         verdict=verdict,
-        seeds_won=int((contrast.differences > ROUNDING).sum()),
+        seeds_won=int((sign * contrast.differences > ROUNDING).sum()),
         seeds_needed=contrast.seeds_needed(level=own_level) if verdict == UNRESOLVED else math.nan,
     )

@@ -12,6 +12,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from fedstudy.analysis import migration
+from fedstudy.analysis.scores import with_scores
 from fedstudy.core.errors import UserError
 from fedstudy.core.files import write
 from fedstudy.core.metrics import METRICS, Metric
@@ -24,7 +25,8 @@ RUN = [*CELL, "seed"]
 # Columns of any of our CSV files that hold text, even where it looks like a number.
 TEXT = [
     *CELL, "class", "baseline", "tuned", "key", "settings", "hardware", "commit", "engine",
-    "verdict", "specification", "statement", "note", "judged_on", "unit",
+    "verdict", "specification", "statement", "note", "judged_on", "unit", "metric", "client_name",
+    "client_verdict",
 ]  # fmt: skip
 # A spreadsheet runs text that starts so as a formula, unless an apostrophe comes first.
 FORMULA = re.compile(r"^(?='*[=+@-])")
@@ -93,11 +95,11 @@ class Results:
         has_all_rows = len(rounds) == self.runs["experiment"].map(lengths).sum()
         if not has_all_rows or not {*RUN, "round", "accuracy", "loss"} <= set(rounds):
             raise UserError(f"{self.path('rounds')} lacks rows or columns; get a whole copy")
-        return migration.upgrade_rounds(rounds)
+        return with_scores(migration.upgrade_rounds(rounds))
 
     @cached_property
     def runs(self) -> pd.DataFrame:
-        return migration.upgrade_runs(self.read("runs"), self.provenance)
+        return with_scores(migration.upgrade_runs(self.read("runs"), self.provenance))
 
     @cached_property
     def partitions(self) -> pd.DataFrame:
@@ -107,7 +109,7 @@ class Results:
     def per_client(self) -> pd.DataFrame | None:
         """None for a folder of the first format."""
         path = self.path("per_client")
-        return read_csv(path, text=[*CELL, "client"]) if path.exists() else None
+        return with_scores(read_csv(path, text=[*CELL, "client"])) if path.exists() else None
 
     @cached_property
     def summary(self) -> pd.DataFrame:

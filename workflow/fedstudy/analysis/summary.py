@@ -11,9 +11,14 @@ from fedstudy.analysis.comparisons import BASELINE, Comparison, Outcomes, compar
 from fedstudy.analysis.measures import final_rounds
 from fedstudy.analysis.privacy import epsilon
 from fedstudy.analysis.results import CELL, RUN, SETTING, Results
+from fedstudy.analysis.scores import TWINS, for_file
 from fedstudy.analysis.statistics import Estimate, accuracy_interval
-from fedstudy.core.metrics import FRACTION, METRICS, STATISTICS, Metric
+from fedstudy.core.metrics import FRACTION, IN_SCORE_UNITS, METRICS, STATISTICS, Metric
 
+POOLED = (
+    *("accuracy", "last_accuracy", "client_accuracy", "clients"),
+    *("score", "last_score", "client_score"),
+)
 WHOLE_NUMBERS = {"seeds_won": "Int64", "seeds_needed": "Int64"}
 
 
@@ -24,31 +29,42 @@ def summarise(runs: pd.DataFrame, results: Results) -> pd.DataFrame:
     rows = []
     for _, setting in runs.groupby(SETTING, sort=False):
         comparisons = _against_baseline(setting)
+        by_clients = _clients_against_baseline(setting)
+        score = Metric("", FRACTION if setting["is_fraction"].all() else "")
         for strategy, cell in setting.groupby("strategy", sort=False):
-            row = {name: cell[name].iloc[0] for name in CELL} | _counts(cell)
+            row = {name: cell[name].iloc[0] for name in [*CELL, "metric"]} | _counts(cell)
             for name, column in values.items():
-                row |= _over_seeds(name, metrics[name], column[cell.index])
-            rows.append(row | _about(cell, results) | comparisons[strategy])
+                metric = score if name in IN_SCORE_UNITS else metrics[name]
+                row |= _over_seeds(name, metric, column[cell.index])
+            rows.append(row | _about(cell, results) | comparisons[strategy] | by_clients[strategy])
     summary = pd.DataFrame(rows)
-    ranked = summary["accuracy_mean"].round(12).mask(summary["personalised"] | summary["reference"])
+    signs = summary["dataset"].map(runs.groupby("dataset")["sign"].first())
+    ranked = signs * summary["score_mean"].round(12)
+    ranked = ranked.mask(summary["personalised"] | summary["reference"])
     summary["rank"] = ranked.groupby([summary[name] for name in SETTING]).rank(ascending=False)
     summary["mean_rank"] = summary.groupby(["experiment", "strategy"])["rank"].transform("mean")
-    return summary.astype(WHOLE_NUMBERS).copy()  # which joins the many columns into few blocks
+    # The copy joins the many columns into few blocks.
+    return for_file(summary.astype(WHOLE_NUMBERS), runs["metric"]).copy()
 
 
 def pool(runs: pd.DataFrame) -> pd.DataFrame:
-    """Each strategy against the baseline, over all settings of an experiment."""
+    """Each strategy against the baseline, over all settings of an experiment.
+
+    Scores that differ in their metric or unit cannot be averaged, and give blanks.
+    """
     rows = []
     for experiment, own in runs.groupby("experiment", sort=False):
+        is_one_scale = own["is_fraction"].all() or own["dataset"].nunique() == 1
+        can_pool = is_one_scale and own["metric"].nunique() == 1
         comparisons = _against_baseline(own)
         for strategy, its_runs in own.groupby("strategy", sort=False):
             labels = {"experiment": experiment, "strategy": strategy}
-            means = {
-                f"{name}_mean": its_runs[name].mean(skipna=False)
-                for name in ("accuracy", "last_accuracy", "client_accuracy", "clients")
-            }
-            rows.append(labels | _counts(its_runs) | means | comparisons[strategy])
-    return pd.DataFrame(rows).astype(WHOLE_NUMBERS)
+            means = {f"{name}_mean": its_runs[name].mean(skipna=False) for name in POOLED}
+            row = labels | _counts(its_runs) | means | comparisons[strategy]
+            if not can_pool:
+                row |= asdict(Comparison()) | {name: math.nan for name in means if name in TWINS}
+            rows.append(row)
+    return for_file(pd.DataFrame(rows).astype(WHOLE_NUMBERS), runs["metric"])
 
 
 def _metric_values(runs: pd.DataFrame, results: Results) -> dict[str, np.ndarray]:
@@ -75,20 +91,24 @@ def _over_seeds(name: str, metric: Metric, values: np.ndarray) -> dict[str, floa
 
 
 def _counts(runs: pd.DataFrame) -> dict[str, Any]:
-    return {
+    counts = {
         "seeds": runs["seed"].nunique(),
         "diverged": int(runs["diverged"].sum()),
         "collapsed": int(runs["collapsed"].sum()),
         "personalised": bool(runs["personalised"].any()),
         "reference": bool(runs["reference"].any()),
     }
+    if "no_better_than_constant" in runs:
+        counts["no_better_than_constant"] = bool(runs["no_better_than_constant"].any())
+    return counts
 
 
 def _about(cell: pd.DataFrame, results: Results) -> dict[str, Any]:
     first = cell.iloc[0]
     noise = first["noise_multiplier"]
     rounds = results.study.experiments[first["experiment"]].rounds
-    return {
+    constant = {"constant_score": cell["constant_score"].mean()} if "constant_score" in cell else {}
+    return constant | {
         "target": first["target"],
         "reached_target": int(cell["rounds_to_target"].count()),
         "epsilon": math.nan if math.isnan(noise) else epsilon(noise, rounds, results.study.delta),
@@ -98,21 +118,46 @@ def _about(cell: pd.DataFrame, results: Results) -> dict[str, Any]:
 
 
 def _against_baseline(runs: pd.DataFrame) -> dict[str, dict[str, Any]]:
-    """The comparison's columns, by strategy. The baseline is the first that federates a model.
+    """The comparison's columns, by strategy. The baseline is the first that federates a model."""
+    takes_part = ~(runs["personalised"] | runs["reference"])
+    contest = runs[takes_part.groupby(runs["strategy"]).transform("all")]
+    baseline = next(iter(contest["strategy"]), "")
+    comparisons = dict.fromkeys(runs["strategy"], Comparison())
+    comparisons |= _compared(contest, "score", baseline)
+    return {label: {"baseline": baseline, **asdict(own)} for label, own in comparisons.items()}
 
-    One seed's settings share their random streams, so they are not replicates. They are averaged
-    into one accuracy per seed.
+
+def _clients_against_baseline(runs: pd.DataFrame) -> dict[str, dict[str, Any]]:
+    """The same for the clients' own scores, on which personalised rows compete too."""
+    if "worst_tenth" not in runs:  # folders of the first format have no such scores
+        return {label: {} for label in runs["strategy"]}
+    contest = runs[~runs["reference"]]
+    baseline = next(iter(contest.sort_values("personalised", kind="stable")["strategy"]), "")
+    comparisons = dict.fromkeys(runs["strategy"], Comparison())
+    comparisons |= _compared(contest, "client_score", baseline)
+    return {
+        label: {
+            f"client_{name}": getattr(own, name) for name in ("difference", "p_holm", "verdict")
+        }
+        for label, own in comparisons.items()
+    }
+
+
+def _compared(runs: pd.DataFrame, column: str, baseline: str) -> dict[str, Comparison]:
+    """One seed's settings share their random streams, so they are not replicates.
+
+    They are averaged into one score per seed.
     """
+    if not baseline:
+        return {}
     outcomes = {}
     for strategy, own in runs.groupby("strategy", sort=False):
-        if not (own["personalised"] | own["reference"]).any():
-            by_seed = own.groupby("seed")
-            accuracy = by_seed["accuracy"].mean(skipna=False).to_numpy()
-            outcomes[strategy] = Outcomes(accuracy, by_seed["broken"].any().to_numpy())
-    comparisons = dict.fromkeys(runs["strategy"], Comparison())
-    baseline = next(iter(outcomes), "")
-    if baseline:
-        found = compare(outcomes.pop(baseline), list(outcomes.values()))
-        comparisons |= dict(zip(outcomes, found, strict=True))
-        comparisons[baseline] = Comparison(verdict=BASELINE)
-    return {label: {"baseline": baseline, **asdict(own)} for label, own in comparisons.items()}
+        by_seed = own.groupby("seed")
+        scores = by_seed[column].mean(skipna=False).to_numpy(float)
+        outcomes[strategy] = Outcomes(scores, by_seed["broken"].any().to_numpy())
+    # A plug-in may call something a fraction that leaves 0 to 1, where it has no logit.
+    are_fractions = runs["is_fraction"].all() and runs[column].dropna().between(0, 1).all()
+    first = outcomes.pop(baseline)
+    sign = runs["sign"].iloc[0]
+    found = compare(first, list(outcomes.values()), sign=sign, are_fractions=are_fractions)
+    return dict(zip(outcomes, found, strict=True)) | {baseline: Comparison(verdict=BASELINE)}

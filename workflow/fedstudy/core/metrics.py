@@ -34,7 +34,8 @@ class Score:
 # Columns of rounds.csv.
 ROUND_METRICS = {
     "accuracy": Metric("The global model's accuracy on the test set", FRACTION, "higher"),
-    "loss": Metric("The global model's mean cross-entropy on the test set", "", "lower"),
+    "score": Metric("The global model's value of the dataset's `metric` on the test set"),
+    "loss": Metric("The global model's mean loss on the test set", "", "lower"),
     "train_loss": Metric("The clients' mean loss on the batches that they trained on", "", "lower"),
     "agg_time": Metric("The strategy's aggregation call", "s", "lower"),
     "train_time": Metric("All clients' training, added together", "s", "lower"),
@@ -51,7 +52,7 @@ ROUND_METRICS = {
 FINAL_METRICS = {
     "balanced_accuracy": Metric("The mean recall over the test set's classes", FRACTION, "higher"),
     "holdout_accuracy": Metric(
-        "The global model's accuracy on all clients' holdout data", FRACTION, "higher"
+        "The accuracy on all clients' holdout data, each with its own model", FRACTION, "higher"
     ),
     "worst_client_accuracy": Metric(
         "The global model's lowest accuracy on any client's holdout data", FRACTION, "higher"
@@ -59,15 +60,26 @@ FINAL_METRICS = {
     "client_accuracy": Metric(
         "The mean over clients of each one's own model on its own test data", FRACTION, "higher"
     ),
+    "holdout_score": Metric("As `holdout_accuracy`, for the dataset's `metric`"),
+    "client_score": Metric("As `client_accuracy`, for the dataset's `metric`"),
+    "client_spread": Metric("The standard deviation of the clients' own scores"),
+    "worst_tenth": Metric("The mean of the worst tenth of the clients' own scores"),
 }
 # Worked out from a run's rounds, for summary.csv.
 DERIVED_METRICS = {
     "last_accuracy": Metric("The mean test accuracy of the last five rounds", FRACTION, "higher"),
-    "rounds_to_target": Metric("Rounds until accuracy first reaches the target", "rounds", "lower"),
+    "last_score": Metric("As `last_accuracy`, for the dataset's `metric`"),
+    "rounds_to_target": Metric(
+        "Rounds until the score first reaches the target", "rounds", "lower"
+    ),
     "bytes_to_target": Metric("Bytes sent both ways until then", "bytes", "lower"),
     "modelled_time": Metric("A round's transfers on the study's `network`, modelled", "s", "lower"),
 }
 METRICS = ROUND_METRICS | FINAL_METRICS | DERIVED_METRICS
+# Each of these equals its twin where a dataset is scored by accuracy.
+SCORE_TWINS = {f"{of}score": f"{of}accuracy" for of in ("", "last_", "holdout_", "client_")}
+# The unit and better direction of these are those of the dataset's `metric`.
+IN_SCORE_UNITS = {*SCORE_TWINS, "worst_tenth"}
 
 # summary.csv has a column `<metric>_<statistic>` for each of these.
 STATISTICS = ("mean", "std", "ci_low", "ci_high")
@@ -75,11 +87,12 @@ STATISTICS = ("mean", "std", "ci_low", "ci_high")
 _LABELS = "experiment dataset distribution attack strategy seed round"
 _RUN_COLUMNS = """
     diverged collapsed personalised reference engine tuned chosen noise_multiplier key settings
-    hardware commit seconds
+    hardware commit seconds metric constant_score
 """
 _SUMMARY_COLUMNS = """
     seeds target reached_target epsilon baseline difference p_value p_holm verdict
-    seeds_won seeds_needed rank mean_rank
+    seeds_won seeds_needed rank mean_rank no_better_than_constant client_difference client_p_holm
+    client_verdict
 """
 _OTHER_COLUMNS = frozenset(f"{_LABELS} {_RUN_COLUMNS} {_SUMMARY_COLUMNS}".split())
 

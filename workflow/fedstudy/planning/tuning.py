@@ -1,6 +1,7 @@
 """Pick each cell's point of its tuning grid, without looking at the test set."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from statistics import fmean
@@ -14,10 +15,15 @@ from fedstudy.planning.records import Record, finished_record
 def holdout_accuracy(record: Record) -> float | None:
     """The accuracy on all the clients' holdout examples together."""
     sizes = record["final"]["holdout_size"]
-    if not sum(sizes):
-        return None
     pairs = zip(record["final"]["holdout_accuracy"], sizes, strict=True)
-    return sum(accuracy * size for accuracy, size in pairs if size) / sum(sizes)
+    right = [accuracy * size for accuracy, size in pairs if accuracy is not None]
+    return sum(right) / sum(sizes) if right else None
+
+
+def holdout_score(record: Record) -> float | None:
+    """The dataset's metric on all holdout examples together, each under its client's own model."""
+    final = record["final"]
+    return final.get("all_holdout_score") if "holdout_score" in final else holdout_accuracy(record)
 
 
 def tuning_entries(plan: Plan) -> list[Entry]:
@@ -28,19 +34,30 @@ def tuning_entries(plan: Plan) -> list[Entry]:
 
 
 def chosen_entries(plan: Plan, record_of: Callable[[str], Record]) -> list[Entry]:
-    """The entries of each cell's best point by mean holdout accuracy. The first wins a tie."""
+    """The entries of each cell's best point by mean holdout score. The first wins a tie."""
     scores: dict[tuple[str, ...], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for entry in tuning_entries(plan):
-        accuracy = holdout_accuracy(record_of(entry.run))
-        if accuracy is None:
-            raise UserError(
-                "no client has a holdout example to tune on. Raise holdout, or lower clients."
-            )
-        scores[entry.cell][_point(entry)].append(accuracy)
+        scores[entry.cell][_point(entry)].append(_merit(plan, entry, record_of(entry.run)))
     best = {
         cell: max(points, key=lambda one: fmean(points[one])) for cell, points in scores.items()
     }
     return [entry for entry in plan.entries if not entry.tuned or _point(entry) == best[entry.cell]]
+
+
+def _merit(plan: Plan, entry: Entry, record: Record) -> float:
+    """The holdout score, turned so that higher is better. A run that diverged may have none."""
+    metric = plan.study.datasets[entry.dataset].scored_by.score
+    if not sum(record["final"]["holdout_size"]):
+        raise UserError(
+            "no client has a holdout example to tune on. Raise holdout, or lower clients."
+        )
+    score = holdout_score(record)
+    if score is None and not record["rounds"][-1]["diverged"]:
+        raise UserError(
+            f"{metric.words} is not defined on the holdout data of '{entry.dataset}' with seed "
+            f"{entry.seed}, so it cannot tune '{entry.strategy}'. Raise holdout."
+        )
+    return -math.inf if score is None else metric.sign * score
 
 
 def needed_entries(plan: Plan) -> list[Entry]:

@@ -11,6 +11,7 @@ from fedstudy.render.formats.table import Table
 from fedstudy.render.topics import (
     accuracy,
     attacks,
+    clients,
     comparisons,
     heterogeneity,
     measures,
@@ -30,6 +31,7 @@ TABLES: dict[str, Callable[[ExperimentResults], Table]] = {
     "statistics": comparisons.statistics_table,
     "pooled": comparisons.pooled_table,
     "ranks": comparisons.ranks_table,
+    "clients": clients.table,
     "measures": measures.table,
     "metrics": metrics.table,
     "privacy": privacy.table,
@@ -39,6 +41,7 @@ TABLES: dict[str, Callable[[ExperimentResults], Table]] = {
 FIGURES: dict[str, Callable[[ExperimentResults], list[Picture]]] = {
     "partitions": partitions.figure,
     "accuracy": accuracy.bars,
+    "clients": clients.figure,
     "curves-accuracy": accuracy.accuracy_curves,
     "curves-loss": accuracy.loss_curves,
     "curves-metrics": metrics.curves,

@@ -9,10 +9,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from fedstudy.analysis.results import Results
+from fedstudy.analysis.scores import with_scores
 from fedstudy.render.formats.canvas import Panels, Picture, Styles
 from fedstudy.render.formats.table import Row, Table, counted, texts
 from fedstudy.render.marks import caveats, mark, with_marks
-from fedstudy.render.outline import Outline
+from fedstudy.render.outline import Layout, Outline
+from fedstudy.render.scores import Scores
 
 
 class ExperimentResults(Outline):
@@ -23,16 +25,31 @@ class ExperimentResults(Outline):
         self.results = results
         self.styles = Styles(results.study)
 
+    def tables(self) -> list[str]:
+        return [topic for topic in super().tables() if self._has_results_for(topic)]
+
+    def figures(self) -> dict[str, Layout]:
+        layouts = super().figures().items()
+        return {topic: layout for topic, layout in layouts if self._has_results_for(topic)}
+
+    def _has_results_for(self, topic: str) -> bool:
+        """Folders of the first format, and exported ones, lack the clients' own scores."""
+        return topic != "clients" or self.results.path("per_client").exists()
+
     def own(self, frame: pd.DataFrame) -> pd.DataFrame:
         return frame[frame["experiment"] == self.label]
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        return with_marks(self.own(self.results.summary), self.results)
+        return with_marks(with_scores(self.own(self.results.summary)), self.results)
 
     @cached_property
     def pooled(self) -> pd.DataFrame:
-        return with_marks(self.own(self.results.pooled), self.results)
+        return with_marks(with_scores(self.own(self.results.pooled)), self.results)
+
+    @cached_property
+    def scores(self) -> Scores:
+        return Scores(self.metrics, self.summary)
 
     @cached_property
     def rounds(self) -> pd.DataFrame:

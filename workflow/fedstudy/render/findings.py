@@ -5,12 +5,15 @@ from collections.abc import Iterator
 import pandas as pd
 
 from fedstudy.analysis.comparisons import BETTER, TIED, UNRESOLVED, WORSE
+from fedstudy.core.metrics import FRACTION
 from fedstudy.render.contents import Contents, Finding
 from fedstudy.render.experiment import ExperimentResults
-from fedstudy.render.formats.table import counted, percent, upper_bound
+from fedstudy.render.formats.table import counted, upper_bound
+from fedstudy.render.scores import Scores
 from fedstudy.render.topics.privacy import WEAK_EPSILON
 
 MOST_SETTINGS = 8
+EXTREMES = {"higher": "highest", "lower": "lowest"}
 VERDICTS = (BETTER, WORSE, TIED, UNRESOLVED)
 
 
@@ -26,6 +29,11 @@ def findings(contents: Contents) -> Iterator[Finding]:
                 f"{counted(count, 'run')} {fate} ({names}), counted in the means and marked †.",
                 [],
             )
+    cells = pd.concat(experiment.summary for experiment in contents.experiments)
+    if len(trivial := cells[cells["is_trivial"]]):
+        names = ", ".join(trivial["strategy"].unique())
+        text = f"No better than one constant answer, and marked ¶: {counted(len(trivial), 'row')}"
+        yield f"{text} ({names}).", []
     if summary["epsilon"].notna().any():
         lowest = summary["epsilon"].min()
         text = f"The lowest ε is {upper_bound(lowest)}, at δ = {contents.results.study.delta:g}."
@@ -55,33 +63,46 @@ def _pooled(experiment: ExperimentResults) -> Iterator[str]:
 
 def _leaders(experiment: ExperimentResults) -> Iterator[str]:
     settings = list(experiment.summary.groupby(experiment.setting, sort=False))
+    scores = experiment.scores
     for labels, rivals in settings[:MOST_SETTINGS]:
-        yield f"{', '.join(labels)}: {_leader(rivals)}{_personalised_leader(rivals)}."
+        leaders = _leader(rivals, scores) + _personalised_leader(rivals, scores)
+        yield f"{', '.join(labels)}: {leaders}."
     if len(settings) > MOST_SETTINGS:
         yield f"The tables give the other {counted(len(settings) - MOST_SETTINGS, 'setting')}."
 
 
-def _leader(rivals: pd.DataFrame) -> str:
+def _leader(rivals: pd.DataFrame, scores: Scores) -> str:
     competing = rivals[rivals["competes"]]
     if competing.empty:
         return "every row is marked, so no global model leads"
     leaders = competing[competing["rank"] == competing["rank"].min()]
     best = leaders.iloc[0]
     among = "" if len(competing) == len(rivals) else " of the rows without a mark"
-    text = f"the highest mean accuracy{among} is {percent(best['accuracy_mean'])}%"
+    metric = scores.of(best)
+    text = f"the {EXTREMES[metric.better]} mean {metric.words}{among} is "
+    text += _with_unit(best, best["score_mean"], scores)
     text += f", by {' and '.join(leaders['strategy'])}"
-    if best["difference"] > 0:
+    if metric.sign * best["difference"] > 0:
         outcome = {BETTER: "resolved", TIED: "a tie"}.get(best["verdict"], "unresolved")
-        lead = percent(best["difference"])
-        text += f"; the lead of {lead} points over {best['baseline']} is {outcome}"
+        lead = scores.text(best, abs(best["difference"]))
+        lead += " points" if metric.unit == FRACTION else ""
+        text += f"; the lead of {lead} over {best['baseline']} is {outcome}"
     return text
 
 
-def _personalised_leader(rivals: pd.DataFrame) -> str:
+def _personalised_leader(rivals: pd.DataFrame, scores: Scores) -> str:
     measured = rivals[~rivals["is_broken"] & ~rivals["reference"]]
-    measured = measured.dropna(subset="client_accuracy_mean")
+    measured = measured.dropna(subset="client_score_mean")
     if measured.empty or not rivals["personalised"].any():
         return ""
-    best = measured.loc[measured["client_accuracy_mean"].idxmax()]
-    accuracy = percent(best["client_accuracy_mean"])
-    return f"; the highest client accuracy is {accuracy}%, by {best['strategy']}"
+    metric = scores.of(measured.iloc[0])
+    best = measured.loc[(metric.sign * measured["client_score_mean"]).idxmax()]
+    value = _with_unit(best, best["client_score_mean"], scores)
+    return (
+        f"; the {EXTREMES[metric.better]} client {metric.words} is {value}, by {best['strategy']}"
+    )
+
+
+def _with_unit(row: pd.Series, value: float, scores: Scores) -> str:
+    unit = scores.of(row).unit
+    return scores.text(row, value) + ("%" if unit == FRACTION else f" {unit}".rstrip())

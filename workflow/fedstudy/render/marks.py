@@ -5,37 +5,46 @@ from typing import Any
 import pandas as pd
 
 from fedstudy.analysis.results import Results
+from fedstudy.analysis.scores import with_scores
+from fedstudy.render.scores import Scores
 
 BROKEN_NOTE = (
     "† A run diverged (its weights or loss stopped being finite) or collapsed (its final model "
     "gives one constant answer). It counts in the mean, and its cell is never bold."
 )
 PERSONALISED_NOTE = (
-    "‡ Clients are tested with models of their own, so compare by client accuracy. The global "
-    "model's accuracy gives this row no rank, bold or verdict."
+    "‡ Clients are tested with models of their own, so compare by client {0}. The global "
+    "model's {0} gives this row no rank, bold or verdict."
+)
+CONSTANT_NOTE = (
+    "¶ No better than one constant answer for every example: the most common training label, or "
+    "for regression the mean"
 )
 REFERENCE_NOTE = "§ A reference that does not federate. It gets no rank, bold or verdict."
 FEWER_CLIENTS_NOTE = "Brackets give the mean clients a round, where the heading says more."
 
 
 def with_marks(summary: pd.DataFrame, results: Results) -> pd.DataFrame:
-    """The rows of summary.csv or pooled.csv, with three more columns.
+    """The rows of summary.csv or pooled.csv, with four more columns.
 
     `is_broken`: a run diverged or collapsed. `competes`: it may be bold or be called the best.
+    `is_trivial`: its score is no better than the constant answer's.
     `fewer_clients`: its clients a round, where the experiment's heading says more.
     """
     is_broken = summary["diverged"] + summary["collapsed"] > 0
     clients = summary["clients_mean"].round(2).mask(summary["reference"])
+    is_trivial = summary.get("no_better_than_constant", pd.Series(False, summary.index))
     return summary.assign(
         is_broken=is_broken,
-        competes=~is_broken & ~summary["personalised"] & ~summary["reference"],
+        is_trivial=is_trivial,
+        competes=~is_broken & ~is_trivial & ~summary["personalised"] & ~summary["reference"],
         fewer_clients=clients.where(clients < summary["experiment"].map(results.study.sampled)),
     )
 
 
 def symbols(row: Any) -> str:
     sort = "§" if row.reference else "‡" if row.personalised else ""
-    return ("†" if row.is_broken else "") + sort
+    return ("†" if row.is_broken else "") + ("¶" if row.is_trivial else "") + sort
 
 
 def mark(row: Any) -> str:
@@ -52,6 +61,8 @@ def _has_personalised_method(rows: pd.DataFrame) -> bool:
 def explain_symbols(rows: pd.DataFrame) -> str:
     """For a figure's caption."""
     text = " † marks a run that diverged or collapsed." if rows["is_broken"].any() else ""
+    if rows["is_trivial"].any():
+        text += " ¶ marks a score that is no better than one constant answer."
     if _has_personalised_method(rows):
         text += " ‡ marks the global model of a strategy whose clients use their own."
     if rows["reference"].any():
@@ -59,11 +70,28 @@ def explain_symbols(rows: pd.DataFrame) -> str:
     return text
 
 
+def _constant_note(cells: pd.DataFrame, scores: Scores) -> str:
+    if "no_better_than_constant" not in cells:
+        return ""
+    marked = cells[cells["no_better_than_constant"]]
+    shared = marked[~marked["personalised"]].drop_duplicates("dataset").itertuples()
+    each = ", ".join(f"{scores.text(row, row.constant_score)} on {row.dataset}" for row in shared)
+    note = f"{CONSTANT_NOTE}, which scores {each}." if each else f"{CONSTANT_NOTE}."
+    if marked["personalised"].any():
+        note += " Clients with models of their own are held to their own constant answers."
+    return note
+
+
 def caveats(results: Results, rows: pd.DataFrame) -> list[str]:
     """The notes for a table of these rows."""
+    summary = with_scores(results.summary)
+    cells = summary.merge(rows[["experiment", "strategy"]].drop_duplicates())
+    datasets = results.study.datasets
+    scores = Scores({label: datasets[label].scored_by.score for label in cells["dataset"]}, cells)
     applies = {
         BROKEN_NOTE: rows["is_broken"].any(),
-        PERSONALISED_NOTE: _has_personalised_method(rows),
+        _constant_note(cells, scores): rows["is_trivial"].any(),
+        PERSONALISED_NOTE.format(scores.words): _has_personalised_method(rows),
         REFERENCE_NOTE: rows["reference"].any(),
         FEWER_CLIENTS_NOTE: rows["fewer_clients"].notna().any(),
     }

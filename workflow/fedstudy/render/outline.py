@@ -8,6 +8,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from fedstudy.core.metrics import FRACTION, Score
 from fedstudy.study.distributions import Dirichlet
 from fedstudy.study.schema import AXIS_OF, Study
 
@@ -63,6 +64,17 @@ class Outline:
         return ["dataset", "distribution"] + ([] if kinds == ["none"] else ["attack"])
 
     @property
+    def metrics(self) -> dict[str, Score]:
+        """What scores each of the experiment's datasets."""
+        return {label: self.study.datasets[label].scored_by.score for label in self.axis("dataset")}
+
+    @property
+    def can_pool(self) -> bool:
+        """Whether the scores of all settings are on one scale."""
+        first, *others = self.metrics.values()
+        return all(other == first and first.unit == FRACTION for other in others)
+
+    @property
     def clipping_strategies(self) -> list[str]:
         return [label for label, row in self.strategies.items() if row.clips]
 
@@ -84,7 +96,8 @@ class Outline:
         wanted = {
             "main": True,
             "statistics": True,
-            "pooled": len(self.strategies) > 1 and self.count(self.setting) > 1,
+            "pooled": len(self.strategies) > 1 and self.count(self.setting) > 1 and self.can_pool,
+            "clients": True,
             "measures": True,
             "metrics": True,
             "ranks": True,
@@ -111,6 +124,7 @@ class Outline:
         add("partitions", ["dataset", "distribution"], across=2, height=2, most_down=3)
         bar_panels = max(1, min(3, MOST_BARS_ACROSS // bars))
         add("accuracy", across_distributions, across=bar_panels, height=2.1)
+        add("clients", setting, across=across)
         add("curves-accuracy", setting, across=across)
         add("curves-loss", setting, across=across)
         # Results alone say how many metrics there are, so pages are counted by settings.

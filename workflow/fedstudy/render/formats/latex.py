@@ -12,7 +12,8 @@ SYMBOLS = {
     "'": r"\textquotesingle{}", "`": r"\textasciigrave{}", "−": "$-$", "±": r"$\pm$",
     "†": r"$^\dagger$", "∞": r"$\infty$", "≤": r"$\le$", "≥": r"$\ge$", "≈": r"$\approx$",
     "≠": r"$\ne$", "→": r"$\to$", "ε": r"$\varepsilon$", "λ": r"$\lambda$", "Λ": r"$\Lambda$",
-    "‡": r"$^\ddagger$", "§": r"$^\S$", "↑": r"$\uparrow$", "↓": r"$\downarrow$",
+    "‡": r"$^\ddagger$", "§": r"$^\S$", "¶": r"$^\P$", "↑": r"$\uparrow$",
+    "↓": r"$\downarrow$",
 }  # fmt: skip
 # What pdfLaTeX reads as it is.
 NATIVE = re.compile(

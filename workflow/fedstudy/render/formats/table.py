@@ -98,6 +98,10 @@ def spread(mean: float, std: float) -> str:
     return percent(mean) + ("" if math.isnan(std) else f" ± {percent(std)}")
 
 
+def p_value(value: float) -> str:
+    return "<0.001" if value < 0.001 else number(value, 3)
+
+
 def bounds(low: float, high: float, places: int) -> str:
     return BLANK if math.isnan(low) else f"[{number(low, places)}, {number(high, places)}]"
 

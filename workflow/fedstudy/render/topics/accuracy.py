@@ -1,4 +1,4 @@
-"""Accuracy and loss: the main table, the bars and the curves."""
+"""The score and the loss: the main table, the bars and the curves."""
 
 from functools import partial
 from textwrap import fill
@@ -11,25 +11,25 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from fedstudy.analysis.results import CELL
-from fedstudy.core.metrics import METRICS
+from fedstudy.core.metrics import FRACTION, METRICS
 from fedstudy.render.experiment import ExperimentResults, experiments
 from fedstudy.render.formats.canvas import Panels, Picture, log_scale, whole_rounds
 from fedstudy.render.formats.table import Row, Table, Text, number, texts
-from fedstudy.render.formats.units import best_value, heading, scaled
+from fedstudy.render.formats.units import heading
 from fedstudy.render.marks import caveats, explain_symbols, mark, symbols
+from fedstudy.render.scores import Scores, best_of
 from fedstudy.study.schema import AXIS_OF
 
-# The main table's metrics, each with its short name and its decimal places.
+# Metrics with their short names and decimal places. The main table has scores for the first.
 COLUMNS = {
     "accuracy": ("Acc.", 2),
-    "client_accuracy": ("Client", 2),  # only where some row is personalised
     "loss": ("Loss", 3),
     "agg_time": ("Agg.", 4),
     "train_time": ("Train", 2),
     "comm_time": ("Comm.", 4),
 }
 MEANING = (
-    "Accuracy and loss are the final round's, on the test set; the best of each block is in bold. "
+    "and loss are the final round's, on the test set; the best of each block is in bold. "
     "Times are per round. Clients share one device, and communication is encoding and decoding "
     "alone, with no network."
 )
@@ -61,7 +61,12 @@ def main_table(experiment: ExperimentResults) -> Table:
         side = "distribution"
         headings = {label: label for label in experiment.axis(side)}
 
-    metrics = [name for name in COLUMNS if name != "client_accuracy" or frame["personalised"].any()]
+    scores = experiment.scores
+    names = {"score": scores.heading(scores.common.short)}
+    if frame["personalised"].any():
+        names["client_score"] = scores.heading("Client")
+    names |= {name: short_heading(name) for name in COLUMNS if name != "accuracy"}
+    metrics = list(names)
     stacked = [column for column in experiment.setting if column != side]
     blocks = []
     for labels, block in frame.groupby(stacked, sort=False):
@@ -69,7 +74,7 @@ def main_table(experiment: ExperimentResults) -> Table:
         for label in headings:
             rivals = block[block[side] == label]
             for row in rivals.itertuples():
-                rows[row.strategy] += _numbers(row, rivals, metrics)
+                rows[row.strategy] += _numbers(row, rivals, metrics, scores)
         blocks.append(list(rows.values()))
     return Table(
         name=experiment.table_name("main"),
@@ -77,48 +82,53 @@ def main_table(experiment: ExperimentResults) -> Table:
         columns=[
             *map(str.capitalize, stacked),
             "Strategy",
-            *[short_heading(metric) for metric in metrics] * len(headings),
+            *list(names.values()) * len(headings),
         ],
         blocks=blocks,
         labels=len(stacked) + 1,
         repeated=len(stacked),
         groups=[(text, len(metrics)) for text in headings.values()],
-        notes=[f"{seeds}. {MEANING}", *caveats(experiment.results, frame)],
+        notes=[
+            f"{seeds}. {scores.capitalised} {MEANING}",
+            *scores.notes,
+            *caveats(experiment.results, frame),
+        ],
     )
 
 
-def _numbers(row: Any, rivals: pd.DataFrame, metrics: list[str]) -> Row:
+def _numbers(row: Any, rivals: pd.DataFrame, metrics: list[str], scores: Scores) -> Row:
     may_be_bold = {
-        "accuracy": rivals["competes"],
+        "score": rivals["competes"],
         "loss": rivals["competes"],
-        "client_accuracy": ~rivals["is_broken"] & ~rivals["reference"],
+        "client_score": ~rivals["is_broken"] & ~rivals["reference"],
     }
-    marks = {"accuracy": mark(row), "loss": symbols(row)}
+    marks = {"score": mark(row), "loss": symbols(row)}
+
+    def written(name: str, value: float) -> str:
+        return number(value, COLUMNS[name][1]) if name in COLUMNS else scores.text(row, value)
+
     numbers = []
     for name in metrics:
-        metric = METRICS[name]
-        places = COLUMNS[name][1]
-        values = scaled(metric, rivals[f"{name}_mean"])
-        text = number(values[row.Index], places)
+        values = rivals[f"{name}_mean"]
+        text = written(name, values[row.Index])
         is_bold = False
         if name in may_be_bold and may_be_bold[name][row.Index]:
-            best = best_value(metric, values[may_be_bold[name]])
+            contest = values[may_be_bold[name]]
+            best = contest.min() if name == "loss" else best_of(scores.of(row), contest)
             # Compared as printed, so that equal numbers are equally bold.
-            is_bold = pd.notna(best) and text == number(best, places)
+            is_bold = pd.notna(best) and text == written(name, best)
         numbers.append(Text(text + marks.get(name, ""), is_bold))
     return numbers
 
 
 def bars(experiment: ExperimentResults) -> list[Picture]:
-    caption = f"Final test accuracy ({experiment.title}). Bars are means, and dots are seeds."
-    caption += explain_symbols(experiment.summary)
-    final = in_percent(experiment.final[[*CELL, "accuracy"]])
-    final = final.merge(experiment.summary[[*CELL, "is_broken", "personalised", "reference"]])
+    scores = experiment.scores
+    caption = f"Final test {scores.words} ({experiment.title}). Bars are means, and dots are seeds."
+    caption = " ".join([caption + explain_symbols(experiment.summary), *scores.notes])
+    final = scores.shown(experiment.final[[*CELL, "score"]], "score")
+    marks = ["is_broken", "is_trivial", "personalised", "reference"]
+    final = final.merge(experiment.summary[[*CELL, *marks]])
     return experiment.pictures("accuracy", caption, final, partial(_draw_bars, experiment))
-
-
-def in_percent(rounds: pd.DataFrame) -> pd.DataFrame:
-    return rounds.assign(accuracy=scaled(METRICS["accuracy"], rounds["accuracy"]))
 
 
 def _draw_bars(experiment: ExperimentResults, panels: Panels) -> Figure:
@@ -130,32 +140,46 @@ def _draw_bars(experiment: ExperimentResults, panels: Panels) -> Figure:
         label: {"fc": experiment.styles.colours[label], "hatch": experiment.styles.hatches[label]}
         for label in strategies
     }
+    scores = experiment.scores
     for axes, rows in panels:
+        finite = rows["score"][np.isfinite(rows["score"])]
+        is_percentage = scores.of(rows.iloc[0]).unit == FRACTION and (finite >= 0).all()
+        top = 100 if is_percentage else max(finite.abs(), default=0) or 1
         for (distribution, strategy), seeds in rows.groupby(["distribution", "strategy"]):
             offset = strategies.index(strategy) - (len(strategies) - 1) / 2
             x = distributions.index(distribution) + width * offset
-            axes.bar(x, seeds["accuracy"].mean(), width, linewidth=0.3, **looks[strategy])
-            _annotate(axes, x, seeds, with_value=has_room)
+            mean = seeds["score"].mean(skipna=False)
+            axes.bar(x, mean if np.isfinite(mean) else 0, width, linewidth=0.3, **looks[strategy])
+            value = scores.brief(seeds.iloc[0], mean) if has_room else ""
+            _annotate(axes, x, seeds["score"], value + symbols(seeds.iloc[0]), gap=top / 50)
         room = max(8, panels.characters // len(distributions))
         axes.set_xticks(range(len(distributions)), [fill(label, room) for label in distributions])
         axes.xaxis.grid(visible=False)
-        # The room above 100 is for the numbers.
-        axes.set(xlim=(-0.5, len(distributions) - 0.5), ylim=(0, 116), yticks=range(0, 101, 20))
+        axes.set_xlim(-0.5, len(distributions) - 0.5)
+        # The room above the top is for the numbers.
+        if is_percentage:
+            axes.set(ylim=(0, 116), yticks=range(0, 101, 20))
+        else:
+            axes.set_ylim(1.05 * min([0, *finite]), max([0, *finite]) + 0.25 * top)
     legend = {label: Patch(**look) for label, look in looks.items()}
-    return panels.finish("", heading("Accuracy", METRICS["accuracy"]), legend)
+    return panels.finish("", scores.heading(scores.capitalised), legend)
 
 
-def _annotate(axes: Axes, x: float, seeds: pd.DataFrame, *, with_value: bool) -> None:
-    accuracy = seeds["accuracy"]
-    axes.scatter(np.full(len(seeds), x), accuracy, s=2.5, color="black", linewidth=0, zorder=3)
-    text = (f"{accuracy.mean():.1f}" if with_value else "") + symbols(seeds.iloc[0])
-    axes.text(x, accuracy.max() + 2, text, rotation=90, ha="center", va="bottom", fontsize=6)
+def _annotate(axes: Axes, x: float, seeds: pd.Series, text: str, gap: float) -> None:
+    finite = seeds[np.isfinite(seeds)]
+    axes.scatter(np.full(len(finite), x), finite, s=2.5, color="black", linewidth=0, zorder=3)
+    axes.text(x, max([0, *finite]) + gap, text, rotation=90, ha="center", va="bottom", fontsize=6)
 
 
 def accuracy_curves(experiment: ExperimentResults) -> list[Picture]:
-    caption = f"Test accuracy by round ({experiment.title}). {experiment.explain_bands()}"
-    draw = partial(_draw_curves, experiment, "accuracy")
-    return experiment.pictures("curves-accuracy", caption, in_percent(experiment.rounds), draw)
+    scores = experiment.scores
+    bands = experiment.explain_bands(can_end=not scores.are_fractions)
+    caption = " ".join(
+        [f"Test {scores.words} by round ({experiment.title}).", bands, *scores.notes]
+    )
+    draw = partial(_draw_curves, experiment, "score")
+    rounds = scores.shown(experiment.rounds, "score")
+    return experiment.pictures("curves-accuracy", caption, rounds, draw)
 
 
 def loss_curves(experiment: ExperimentResults) -> list[Picture]:
@@ -170,5 +194,6 @@ def _draw_curves(experiment: ExperimentResults, metric: str, panels: Panels) -> 
         whole_rounds(axes)
         if metric == "loss":
             log_scale(axes, "y")
-    y = "Loss (log scale)" if metric == "loss" else heading("Accuracy", METRICS[metric])
+    scores = experiment.scores
+    y = "Loss (log scale)" if metric == "loss" else scores.heading(scores.capitalised)
     return panels.finish("Round", y, experiment.styles.legend(panels.frame))

@@ -8,28 +8,20 @@ from fedstudy.analysis.contrast import FEWEST_SEEDS, TIE_MARGIN
 from fedstudy.analysis.measures import LAST_ROUNDS
 from fedstudy.analysis.statistics import LEVEL
 from fedstudy.render.experiment import ExperimentResults
-from fedstudy.render.formats.table import (
-    BLANK,
-    Row,
-    Table,
-    number,
-    percent,
-    percent_bounds,
-    spread,
-    texts,
-)  # fmt: skip
+from fedstudy.render.formats.table import BLANK, Row, Table, number, p_value, texts
 from fedstudy.render.marks import caveats, mark
+from fedstudy.render.scores import Scores
 
-LAST = f"Last {LAST_ROUNDS} (%)"
+LAST = f"Last {LAST_ROUNDS}"
 COMPARISON = ["Difference", "95% interval", "Won", "p (Holm)", "Verdict", "Seeds needed"]
 
 
-def _comparison(row: Any) -> Row:
+def _comparison(row: Any, scores: Scores) -> Row:
     return texts(
-        percent(row.difference, signed=True),
-        percent_bounds(row.difference_ci_low, row.difference_ci_high),
+        scores.text(row, row.difference, signed=True),
+        scores.bounds(row, row.difference_ci_low, row.difference_ci_high),
         BLANK if pd.isna(row.seeds_won) else f"{row.seeds_won:.0f} of {row.seeds}",
-        "<0.001" if row.p_holm < 0.001 else number(row.p_holm, 3),
+        p_value(row.p_holm),
         row.verdict or BLANK,
         number(row.seeds_needed, 0),
     )
@@ -37,47 +29,56 @@ def _comparison(row: Any) -> Row:
 
 def _method(experiment: ExperimentResults) -> str:
     baseline = experiment.summary["baseline"].iloc[0] or "the baseline"
+    scale = "in points, paired by seed and tested on the logit scale"
+    tie = f", and tied if shown to be within {100 * TIE_MARGIN:g} point"
+    if not experiment.scores.are_fractions:
+        scale = "and paired by seed"
+        tie = f"{tie}, for percentages only" if experiment.scores.is_mixed else ""
     return (
-        f"{experiment.over_seeds}. Last {LAST_ROUNDS} is the mean of the last rounds. Differences "
-        f"are from {baseline}, in points, paired by seed and tested on the logit scale; Won counts "
-        f"the seeds ahead. A verdict needs {FEWEST_SEEDS} seeds: better or worse if p < {LEVEL} "
-        f"after Holm's correction within its block, and tied if shown to be within "
-        f"{100 * TIE_MARGIN:g} point. Unresolved is not a tie; a new study would probably settle "
-        "it with the seeds needed. Intervals are uncorrected, and need seeds that differ."
+        f"{experiment.over_seeds}. {LAST} is the mean of the last rounds. Differences are from "
+        f"{baseline}, {scale}; Won counts the seeds ahead. A verdict needs {FEWEST_SEEDS} seeds: "
+        f"better or worse if p < {LEVEL} after Holm's correction within its block{tie}. "
+        "Unresolved is not a tie; a new study would probably settle it with the seeds needed. "
+        "Intervals are uncorrected, and need seeds that differ."
     )
 
 
 def statistics_table(experiment: ExperimentResults) -> Table:
+    scores = experiment.scores
+
     def values(row: Any) -> Row:
         own = texts(
-            spread(row.accuracy_mean, row.accuracy_std),
-            percent_bounds(row.accuracy_ci_low, row.accuracy_ci_high),
-            percent(row.last_accuracy_mean),
+            scores.spread(row, row.score_mean, row.score_std),
+            scores.bounds(row, row.score_ci_low, row.score_ci_high),
+            scores.text(row, row.last_score_mean),
         )
-        return own + _comparison(row)
+        return own + _comparison(row, scores)
 
-    caption = "Final accuracy against the baseline"
-    columns = ["Acc. ± s.d. (%)", "95% interval", LAST, *COMPARISON]
-    summary = experiment.summary
-    return experiment.table("statistics", caption, columns, summary, values, _method(experiment))
+    caption = f"Final {scores.words} against the baseline"
+    mean = scores.heading(f"{scores.common.short} ± s.d.")
+    columns = [mean, "95% interval", scores.heading(LAST), *COMPARISON]
+    notes = [_method(experiment), *scores.notes]
+    return experiment.table("statistics", caption, columns, experiment.summary, values, *notes)
 
 
 def pooled_table(experiment: ExperimentResults) -> Table:
-    rows = [
-        texts(row.strategy + mark(row), percent(row.accuracy_mean), percent(row.last_accuracy_mean))
-        + _comparison(row)
-        for row in experiment.pooled.itertuples()
-    ]
+    scores = experiment.scores
+
+    def values(row: Any) -> Row:
+        means = (scores.text(row, mean) for mean in (row.score_mean, row.last_score_mean))
+        return texts(row.strategy + mark(row), *means) + _comparison(row, scores)
+
     return Table(
         experiment.table_name("pooled"),
-        f"Final accuracy against the baseline, pooled over settings ({experiment.title})",
-        ["Strategy", "Acc. (%)", LAST, *COMPARISON],
-        [rows],
+        f"Final {scores.words} against the baseline, pooled over settings ({experiment.title})",
+        ["Strategy", scores.heading(scores.common.short), scores.heading(LAST), *COMPARISON],
+        [[values(row) for row in experiment.pooled.itertuples()]],
         labels=1,
         notes=[
-            f"Each seed's accuracy is averaged over {experiment.count(experiment.setting)} "
+            f"Each seed's {scores.words} is averaged over {experiment.count(experiment.setting)} "
             f"settings, on {', '.join(experiment.axis('dataset'))}.",
             _method(experiment),
+            *scores.notes,
             *caveats(experiment.results, experiment.pooled),
         ],
     )
@@ -96,7 +97,7 @@ def ranks_table(experiment: ExperimentResults) -> Table:
     ]
     return Table(
         experiment.table_name("ranks"),
-        f"Rank by mean accuracy, across settings ({experiment.title})",
+        f"Rank by mean {experiment.scores.words}, across settings ({experiment.title})",
         ["Strategy", "Mean rank", "Best", "Worst"],
         [rows],
         labels=1,

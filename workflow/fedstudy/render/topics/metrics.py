@@ -45,6 +45,8 @@ def table(experiment: ExperimentResults) -> Table:
         means = scaled(metric, summary[f"{name}_mean"])
         stds = scaled(metric, summary[f"{name}_std"])
         sound = means.mask(summary["is_broken"] | summary["reference"])
+        if name in experiment.study.metrics:  # these are measured on the global model
+            sound = sound.mask(summary["personalised"])
         is_best = sound == sound.groupby(settings).transform(partial(best_value, metric))
         columns.append(
             {row: Text(_spread(means[row], stds[row]), is_best[row]) for row in summary.index}

@@ -1,8 +1,8 @@
-"""overview.txt: the short tables of accuracy that end the command's output."""
+"""overview.txt: the short tables of scores that end the command's output."""
 
 from fedstudy.analysis.results import Results
 from fedstudy.render.experiment import ExperimentResults, experiments
-from fedstudy.render.formats.table import Table, percent, texts
+from fedstudy.render.formats.table import Table, texts
 from fedstudy.render.marks import caveats, mark
 
 TERMINAL_COLUMNS = 4
@@ -11,27 +11,27 @@ TERMINAL_COLUMNS = 4
 def overview(results: Results) -> str:
     tables = []
     for experiment in experiments(results):
-        tables.append(_table(experiment, "accuracy", "Final accuracy"))
+        tables.append(_table(experiment, "score", "Final"))
         if experiment.summary["personalised"].any():
-            tables.append(_table(experiment, "client_accuracy", "Client accuracy"))
+            tables.append(_table(experiment, "client_score", "Client"))
     narrow = [one for table in tables for one in table.narrowed(TERMINAL_COLUMNS)]
     return "".join(f"{table.as_text()}\n\n" for table in narrow)
 
 
 def _table(experiment: ExperimentResults, metric: str, words: str) -> Table:
+    scores = experiment.scores
     columns = ["Strategy"]
     rows = {label: texts(label) for label in experiment.axis("strategy")}
     for labels, rivals in experiment.summary.groupby(experiment.setting, sort=False):
         columns.append(" ".join(labels))
         for row in rivals.itertuples():
-            rows[row.strategy] += texts(
-                percent(rivals.loc[row.Index, f"{metric}_mean"]) + mark(row)
-            )
+            mean = rivals.loc[row.Index, f"{metric}_mean"]
+            rows[row.strategy] += texts(scores.text(row, mean) + mark(row))
     return Table(
         name=experiment.table_name(metric),
-        caption=f"{words} in % ({experiment.title}). {experiment.over_seeds}.",
+        caption=f"{words} {scores.in_unit} ({experiment.title}). {experiment.over_seeds}.",
         columns=columns,
         blocks=[list(rows.values())],
         labels=1,
-        notes=caveats(experiment.results, experiment.summary),
+        notes=[*scores.notes, *caveats(experiment.results, experiment.summary)],
     )

@@ -1,5 +1,7 @@
 """How the examples of each class are shared among the clients."""
 
+import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -41,6 +43,8 @@ def _draw(panels: Panels) -> Figure:
         axes.set_yticks(range(len(names)), names, fontsize=7 if classes <= 14 else 5.5)
         axes.set(xlim=(-0.7, clients - 0.3), ylim=(len(names) - 0.3, -0.7))
         axes.xaxis.set_major_locator(MaxNLocator(min(clients + 1, 11), integer=True, min_n_ticks=1))
+        if "client_name" in rows and rows["client_name"].all():
+            _name_clients(axes, rows, panels.characters)
 
     round_counts = {max(1, int(float(f"{largest * share:.1g}"))) for share in (0.05, 0.3, 0.9)}
     legend = {
@@ -52,6 +56,13 @@ def _draw(panels: Panels) -> Figure:
     x = "Client" if clients == all_clients else f"The first {clients} clients"
     y = "Class" if classes == all_classes else f"The first {classes} classes"
     return panels.finish(x, y, legend)
+
+
+def _name_clients(axes: Axes, rows: pd.DataFrame, width: int) -> None:
+    names = [_shortened(name) for name in rows.drop_duplicates("client")["client_name"]]
+    is_upright = len(names) * max(map(len, names)) > width
+    size = 7 if len(names) <= 14 else 5.5
+    axes.set_xticks(range(len(names)), names, rotation=90 if is_upright else 0, fontsize=size)
 
 
 def _shortened(name: str) -> str:

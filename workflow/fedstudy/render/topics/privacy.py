@@ -1,4 +1,4 @@
-"""Differential privacy: ε, the clip norm, and what they cost in accuracy."""
+"""Differential privacy: ε, the clip norm, and what they cost in the score."""
 
 import math
 from typing import Any
@@ -8,18 +8,19 @@ from matplotlib.figure import Figure
 
 from fedstudy.render.experiment import ExperimentResults
 from fedstudy.render.formats.canvas import Panels, Picture, legend_entry, log_scale, whole_rounds
-from fedstudy.render.formats.table import Row, Table, number, percent, texts, upper_bound
+from fedstudy.render.formats.table import Row, Table, number, texts, upper_bound
 
 WEAK_EPSILON = 10
 
 
 def table(experiment: ExperimentResults) -> Table:
     summary = experiment.summary
+    scores = experiment.scores
     frame = summary[summary["strategy"].isin(experiment.clipping_strategies)]
 
     def values(row: Any) -> Row:
         return texts(
-            percent(row.accuracy_mean),
+            scores.text(row, row.score_mean),
             "none" if math.isnan(row.epsilon) else upper_bound(row.epsilon),
             number(row.clip_norm_mean, 3),
             number(row.update_norm_mean, 3),
@@ -40,7 +41,8 @@ def table(experiment: ExperimentResults) -> Table:
         )
     if (frame["tuned"] != "").any():
         notes.append("ε does not cover the choice made by tuning.")
-    columns = ["Acc. (%)", "ε", "Clip norm", "Median update norm"]
+    columns = [scores.heading(scores.common.short), "ε", "Clip norm", "Median update norm"]
+    notes += scores.notes
     return experiment.table("privacy", "Differential privacy", columns, frame, values, *notes)
 
 
@@ -70,13 +72,17 @@ def clipping_figure(experiment: ExperimentResults) -> list[Picture]:
 
 
 def epsilon_figure(experiment: ExperimentResults) -> list[Picture]:
+    scores = experiment.scores
+
     def draw(panels: Panels) -> Figure:
         for axes, rows in panels:
             for row in rows.itertuples():
                 style = experiment.styles.lines[row.strategy]
-                mean = 100 * row.accuracy_mean
+                mean = scores.factor(row) * row.score_mean
+                if not np.isfinite(mean):
+                    continue
                 if np.isfinite(row.epsilon):
-                    ends = 100 * np.array([[row.accuracy_ci_low], [row.accuracy_ci_high]])
+                    ends = scores.factor(row) * np.array([[row.score_ci_low], [row.score_ci_high]])
                     reach = np.nan_to_num(abs(ends - mean))
                     larger: dict[str, Any] = style | {"markersize": 6}
                     axes.errorbar(row.epsilon, mean, reach, **larger)
@@ -84,10 +90,12 @@ def epsilon_figure(experiment: ExperimentResults) -> list[Picture]:
                     axes.axhline(mean, **style)
             log_scale(axes, "x")
         x = "ε (log scale; lower is more private)"
-        return panels.finish(x, "Accuracy (%)", experiment.styles.legend(panels.frame))
+        y = scores.heading(scores.capitalised)
+        return panels.finish(x, y, experiment.styles.legend(panels.frame))
 
     caption = (
-        f"Final accuracy against ε at δ = {experiment.study.delta:g}, with 95% intervals "
+        f"Final {scores.words} against ε at δ = {experiment.study.delta:g}, with 95% intervals "
         f"({experiment.title}). Level lines have no finite ε."
     )
+    caption = " ".join([caption, *scores.notes])
     return experiment.pictures("epsilon", caption, experiment.summary, draw)

@@ -4,47 +4,66 @@ import json
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from fedstudy.analysis.results import CELL
+from fedstudy.analysis.scores import with_scores
 from fedstudy.render.experiment import ExperimentResults
 from fedstudy.render.formats.canvas import COLOURS, Panels, Picture, legend_entry
-from fedstudy.render.formats.table import Row, Table, percent, texts
+from fedstudy.render.formats.table import Row, Table, texts
 
 
 def _describe(tuned: str) -> str:
     return ", ".join(f"{key} = {value}" for key, value in json.loads(tuned).items())
 
 
+def _tried(experiment: ExperimentResults) -> pd.DataFrame:
+    """The experiment's rows of tuning.csv. A personalised row's test score is its clients' own."""
+    tuning = with_scores(experiment.own(experiment.results.read("tuning")))
+    if "personalised" in tuning:  # which folders of the first format lack
+        tuning["score"] = tuning["score"].mask(tuning["personalised"], tuning["client_score"])
+    return tuning
+
+
 def table(experiment: ExperimentResults) -> Table:
-    tuning = experiment.results.read("tuning")
-    means = tuning.groupby([*CELL, "tuned"])[["holdout_accuracy", "accuracy"]].mean()
-    extremes = means.groupby(CELL)["accuracy"].agg(lowest="min", highest="max")
+    scores = experiment.scores
+    tuning = _tried(experiment)
+    means = tuning.groupby([*CELL, "tuned"])[["holdout_score", "score"]].mean(skipna=False)
+    extremes = means.groupby(CELL)["score"].agg(lowest="min", highest="max")
     frame = experiment.summary.join(means, on=[*CELL, "tuned"], how="inner").join(extremes, on=CELL)
 
     def values(row: Any) -> Row:
-        accuracies = (row.holdout_accuracy, row.accuracy, row.lowest, row.highest)
-        return texts(_describe(row.tuned), *map(percent, accuracies))
+        found = (row.holdout_score, row.score, row.lowest, row.highest)
+        return texts(_describe(row.tuned), *(scores.text(row, value) for value in found))
 
-    columns = ["Chosen", "Holdout (%)", "Test (%)", "Grid's lowest", "Grid's highest"]
-    seeds = ", ".join(map(str, experiment.own(tuning)["seed"].unique()))
+    columns = [
+        "Chosen",
+        *map(scores.heading, ["Holdout", "Test"]),
+        "Grid's lowest",
+        "Grid's highest",
+    ]
+    seeds = ", ".join(map(str, tuning["seed"].unique()))
     note = (
-        f"Means over the seeds used for tuning: {seeds}. Chosen by accuracy on the clients' "
+        f"Means over the seeds used for tuning: {seeds}. Chosen by {scores.words} on the clients' "
         "holdout data. The test set plays no part in the choice."
     )
-    return experiment.table("tuning", "Tuned values", columns, frame, values, note)
+    if frame["personalised"].any():
+        note += " Where clients have models of their own, every number here is of those."
+    return experiment.table("tuning", "Tuned values", columns, frame, values, note, *scores.notes)
 
 
 def figure(experiment: ExperimentResults) -> list[Picture]:
-    columns = ["holdout_accuracy", "accuracy", "chosen", "diverged"]
+    scores = experiment.scores
+    columns = ["holdout_score", "score", "chosen", "diverged"]
 
     def draw(panels: Panels) -> Figure:
         for axes, rows in panels:
-            means = rows.groupby("tuned", sort=False)[columns].mean()
+            means = rows.groupby("tuned", sort=False)[columns].mean(skipna=False)
             colour = experiment.styles.colours[rows["strategy"].iloc[0]]
             places = np.arange(len(means))
-            axes.scatter(100 * means["holdout_accuracy"], places, color=colour, s=28)
-            axes.scatter(100 * means["accuracy"], places, color="black", marker="|", s=50)
+            axes.scatter(means["holdout_score"], places, color=colour, s=28)
+            axes.scatter(means["score"], places, color="black", marker="|", s=50)
             chosen = means["chosen"].argmax()
             axes.axhspan(chosen - 0.5, chosen + 0.5, color="0.88", zorder=0)
             labels = [
@@ -57,8 +76,8 @@ def figure(experiment: ExperimentResults) -> list[Picture]:
             "test": legend_entry("black", marker="|", markersize=8, markeredgewidth=1),
             "chosen": legend_entry("0.88", linestyle="-", linewidth=8),
         }
-        return panels.finish("Mean final accuracy (%)", "", legend)
+        return panels.finish(scores.heading(f"Mean final {scores.words}"), "", legend)
 
-    tuning = experiment.own(experiment.results.read("tuning"))
+    tuning = scores.shown(_tried(experiment), "holdout_score", "score")
     caption = f"Sensitivity to the tuned values ({experiment.title}). The holdout alone decides."
-    return experiment.pictures("tuning", caption, tuning, draw)
+    return experiment.pictures("tuning", " ".join([caption, *scores.notes]), tuning, draw)
