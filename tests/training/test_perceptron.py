@@ -1,15 +1,28 @@
 """The gradients that are written out for dense layers, against autograd's."""
 
+import random
+
 import pytest
 import torch
 from helpers import SGD, assert_same_model, lasting, only, with_model
 from torch import nn
+from torch.nn import functional
 
 from fedstudy.training.engines import perceptron
-from fedstudy.training.engines.perceptron import is_perceptron
+from fedstudy.training.engines.dense_chain import chain_weights
 
-OWN_LOSS = """
+OWN_CODE = """
+from torch import nn
 from fedstudy.training.client import Client
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.last = nn.Linear(5, 3)
+        self.first = nn.Linear(784, 5)
+
+    def forward(self, x):
+        return self.last(self.first(x.view(-1, 784)).relu())
 
 class Doubled(Client):
     def loss(self, loss, weights):
@@ -21,6 +34,8 @@ class Doubled(Client):
     ("model", "training", "row", "engine"),
     [
         ("linear", SGD, only("fedavg"), "perceptron"),
+        ("own.py:Net", SGD, only("fedavg"), "perceptron"),
+        ("own.py:Net", SGD, only("scaffold"), "perceptron"),
         ("mlp", SGD, only("fednova"), "perceptron"),
         ("mlp", SGD, only("scaffold"), "perceptron"),
         ("mlp", SGD, only("fedprox", proximal_mu=5), "perceptron"),
@@ -33,7 +48,7 @@ class Doubled(Client):
 )
 def test_it_equals_plain_torch(lab, model, training, row, engine):
     """`linear` is small enough for its clients to be stacked, and `mlp` is not."""
-    lab.write("own.py", OWN_LOSS)
+    lab.write("own.py", OWN_CODE)
     keys = with_model(model) | row | {"training": training}
     assert_same_model(lab.model(**keys), lab.model(**keys, engine="plain"))
     ours, plain = lab.run(**keys), lab.run(**keys, engine="plain")
@@ -69,7 +84,6 @@ class Doubling(nn.Linear):
         [nn.Linear(4, 4), nn.ReLU()],
         [nn.Linear(4, 4), nn.Linear(4, 4)],
         [nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 4)],
-        [nn.Flatten(0), nn.Linear(4, 4)],
         [nn.Linear(4, 4, bias=False)],
         [nn.Linear(4, 4).double()],
         [tied := nn.Linear(4, 4), nn.ReLU(), tied],
@@ -81,10 +95,72 @@ class Doubling(nn.Linear):
     ],
 )
 def test_any_other_model_is_left_to_autograd(layers):
-    assert not is_perceptron(nn.Sequential(*layers), torch.zeros(2, 4))
+    assert not chain_weights(nn.Sequential(*layers), torch.zeros(2, 4))
 
 
 def test_only_rows_do_without_flattening():
     model = nn.Sequential(nn.Linear(4, 4), nn.ReLU(), nn.Linear(4, 3))
-    assert is_perceptron(model, torch.zeros(2, 4))
-    assert not is_perceptron(model, torch.zeros(2, 5, 4))
+    assert chain_weights(model, torch.zeros(2, 4)) == ["0.weight", "0.bias", "2.weight", "2.bias"]
+    assert not chain_weights(model, torch.zeros(2, 5, 4))
+
+
+class Written(nn.Module):
+    calls = 0
+
+    def __init__(self):
+        super().__init__()
+        self.a = nn.Linear(4, 4)
+        self.b = nn.Linear(4, 3)
+
+    def usual(self, x):
+        return self.b(functional.relu(self.a(x.flatten(1))))
+
+
+def counting(self, x):
+    self.calls += 1
+    return self.usual(x) if self.calls < 100 else -self.usual(x)
+
+
+def clamping(self, x):
+    for weight in self.parameters():
+        weight.data.clamp_(-10, 10)
+    return self.usual(x)
+
+
+def frozen_at_first(self, x):
+    with torch.no_grad():
+        x = self.a(x.flatten(1)).relu()
+    return self.b(x)
+
+
+def changing_in_place(self, x):
+    x.clamp_(-10, 10)
+    return self.usual(x)
+
+
+@pytest.mark.parametrize(
+    ("forward", "is_chain"),
+    [
+        (Written.usual, True),
+        (lambda m, x: m.b(torch.relu(m.a(x.view(x.size(0), -1)))), True),
+        (lambda m, x: m.b(m.a(x.reshape(x.shape[0], 4)).relu_()), True),
+        (lambda m, x: m.b(m.a(torch.flatten(x, 1)).relu()), True),
+        (lambda m, x: m.b(m.a(x.view(-1, 2, 4)).relu()), False),
+        (lambda m, x: m.b(m.a(x.flatten(1)).relu().detach()), False),
+        (lambda m, x: m.b(m.a(m.a(x.flatten(1)).relu()).relu()), False),
+        (lambda m, x: m.a(x.flatten(1)), False),
+        (lambda m, x: m.usual(functional.dropout(x, 1e-9, m.training)), False),
+        (lambda m, x: m.usual(x if x.size(0) > 1 else -x), False),
+        (lambda m, x: m.usual(x if random.random() < 0.9999 else -x), False),
+        (lambda m, x: m.usual(x if torch.rand(()) < 0.9999 else -x), False),
+        (lambda m, x: m.usual(-x if isinstance(x, torch.Tensor) else x), False),
+        (lambda m, x: (m.usual(x), x), False),
+        (counting, False),
+        (clamping, False),
+        (frozen_at_first, False),
+        (changing_in_place, False),
+    ],
+)
+def test_a_class_is_a_chain_only_if_its_forward_does_nothing_else(forward, is_chain):
+    model = type("Net", (Written,), {"forward": forward})()
+    assert bool(chain_weights(model, torch.randn(2, 2, 2))) == is_chain

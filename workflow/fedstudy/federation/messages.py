@@ -119,12 +119,16 @@ def unflatten(vector: np.ndarray, like: Arrays) -> Arrays:
     }
 
 
+@np.errstate(over="ignore")
 def distance(arrays: Arrays, start: Arrays) -> float:
     """The Euclidean distance between two models."""
     squares = 0.0
     for name, array in arrays.items():
-        difference = np.subtract(array, start[name], dtype=np.float64).ravel()
-        squares += float(difference @ difference)
+        difference = (array - start[name]).ravel()
+        own = float(difference @ difference)
+        if own == math.inf:  # it may be only the square that is too large for float32
+            own = float(np.sum(np.subtract(array, start[name], dtype=np.float64) ** 2))
+        squares += own
     return math.sqrt(squares)
 
 

@@ -3,6 +3,7 @@
 Such state would pass from one client to the next, and be lost when a run is resumed.
 """
 
+import pickle
 import random
 import zlib
 from collections import deque
@@ -111,6 +112,13 @@ def _generator_state(value: Any) -> Any:
 def checksum(tensor: Tensor) -> int:
     dense = tensor.detach().to_dense().cpu().contiguous()
     return zlib.crc32(dense.flatten().view(torch.uint8).numpy().data)
+
+
+def python_state(model: nn.Module) -> object:
+    """The model's attributes, and where Python's and NumPy's generators stand."""
+    modules = {type(layer).__module__ for layer in model.modules()}
+    attributes = StateWalker(modules, tracked=model.parameters()).describe({"model": model})
+    return attributes, random.getstate(), pickle.dumps(np.random.get_state())  # noqa: NPY002
 
 
 class GlobalsGuard:

@@ -8,9 +8,10 @@ from types import ModuleType
 import torch
 from torch import Tensor, nn
 
+from fedstudy.training.engines.dense_chain import chain_weights
 from fedstudy.training.engines.fused import engine as fused
 from fedstudy.training.engines.optimizer import FusedStepEngine
-from fedstudy.training.engines.perceptron import PerceptronEngine, is_perceptron
+from fedstudy.training.engines.perceptron import PerceptronEngine
 from fedstudy.training.engines.plain import Engine
 
 # Imported by name, so that it stays out of every key. A run on a GPU records its digest instead.
@@ -35,8 +36,8 @@ def choose_engine(
         return Engine()
     if inputs.device.type != "cpu":
         return _gpu().choose_engine(build, inputs, targets)
-    if is_perceptron(model := build(), inputs):
-        return PerceptronEngine(model)
+    if names := chain_weights(model := build(), inputs):
+        return PerceptronEngine(model, names)
     engine = KernelEngine if fused.suits(build, inputs, targets) else FusedStepEngine
     return engine()
 

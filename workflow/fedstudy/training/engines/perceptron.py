@@ -28,41 +28,11 @@ MOST_STACKED_PARAMETERS = 60_000  # in a model; a larger one spends its time on 
 STACK_VALUES = 400_000  # of weights and inputs in one stack, so that it stays in a CPU's cache
 
 
-def is_perceptron(model: nn.Module, inputs: Tensor) -> bool:
-    """Whether the model is just Flatten (if it needs it) and Linear layers with ReLU between."""
-    if type(model) is not nn.Sequential or inputs.dtype != torch.float32:
-        return False
-    layers = list(model)
-    if layers and _flattens_each_example(layers[0]):
-        del layers[0]
-    elif inputs.dim() != 2:
-        return False
-    dense_count = (len(layers) + 1) // 2
-    if list(map(type, layers)) != [nn.Linear, nn.ReLU] * (dense_count - 1) + [nn.Linear]:
-        return False
-    weights = list(model.parameters())  # tied weights are listed once
-    expected = [id(weight) for layer in layers[::2] for weight in (layer.weight, layer.bias)]
-    return (
-        list(map(id, weights)) == expected
-        and all(map(_is_ordinary, weights))
-        and all(map(context.runs_only_forward, model.modules()))
-    )
-
-
-def _flattens_each_example(layer: nn.Module) -> bool:
-    return type(layer) is nn.Flatten and (layer.start_dim, layer.end_dim) == (1, -1)
-
-
-def _is_ordinary(weight: Tensor) -> bool:
-    has_hooks = weight._backward_hooks or weight._post_accumulate_grad_hooks
-    is_dense = type(weight) is nn.Parameter and weight.is_contiguous()
-    return is_dense and weight.dtype == torch.float32 and weight.requires_grad and not has_hooks
-
-
 class PerceptronEngine(FusedStepEngine):
-    """For a model that `is_perceptron`, as long as its client minimises plain cross-entropy."""
+    """For a model that has `chain_weights`, while its client minimises plain cross-entropy."""
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, chain_weights: list[str]) -> None:
+        self.names = chain_weights
         size = sum(weight.numel() for weight in model.parameters())
         self.can_fit_together = size <= MOST_STACKED_PARAMETERS
 
@@ -75,7 +45,8 @@ class PerceptronEngine(FusedStepEngine):
         optimizer = None
         if _changes_gradients(joined) or not _is_plain_sgd(joined.client.training):
             optimizer = optimizer_for(joined, model)
-        loss = _train(list(model.parameters()), batches, joined.client.training.lr, optimizer)
+        weights: list[Tensor] = [model.get_parameter(name) for name in self.names]
+        loss = _train(weights, batches, joined.client.training.lr, optimizer)
         joined.steps_taken = len(batches)
         return loss.item()
 
@@ -89,7 +60,7 @@ class PerceptronEngine(FusedStepEngine):
         if any(_changes_gradients(one) or one.client._settings != settings for one in clients):
             return []
         self.name = "perceptron"
-        start = {name: first.client.start[name] for name in model.trainable}
+        start = {name: first.client.start[name] for name in self.names}
         fitted: dict[int, Fitted] = {}
         for places in _stacks(batches, sum(weight.numel() for weight in start.values())):
             members = [batches[place] for place in places]

@@ -1,11 +1,8 @@
 """The engines for a GPU, and what makes a GPU's arithmetic repeatable."""
 
 import os
-import pickle
-import random
 from collections.abc import Callable
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -13,7 +10,7 @@ from fedstudy.training.engines.gpu.memory import is_out_of_memory
 from fedstudy.training.engines.gpu.stacked import StackedEngine, stacked_scores
 from fedstudy.training.engines.optimizer import FusedStepEngine
 from fedstudy.training.engines.plain import Engine
-from fedstudy.training.hidden_state import StateWalker
+from fedstudy.training.hidden_state import python_state
 
 
 def make_repeatable() -> None:
@@ -42,14 +39,14 @@ def can_stack(build: Callable[[], nn.Module], inputs: Tensor) -> bool:
         return False
     if not all(weight.requires_grad for weight in model.parameters()):
         return False
-    before = _python_state(model)
+    before = python_state(model)
     try:
         agrees = all(_stack_agrees(model, inputs, clients) for clients in (1, 2))
     except Exception as error:
         if is_out_of_memory(error):
             raise
         return False
-    return agrees and _python_state(model) == before
+    return agrees and python_state(model) == before
 
 
 def _stack_agrees(model: nn.Module, inputs: Tensor, clients: int) -> bool:
@@ -74,10 +71,3 @@ def _has_hooks(model: nn.Module) -> bool:
     )
     on_weights = (w._backward_hooks or w._post_accumulate_grad_hooks for w in model.parameters())
     return any(on_layers) or any(on_weights)
-
-
-def _python_state(model: nn.Module) -> object:
-    """The model's attributes, and where Python's and NumPy's generators stand."""
-    modules = {type(layer).__module__ for layer in model.modules()}
-    attributes = StateWalker(modules, tracked=model.parameters()).describe({"model": model})
-    return attributes, random.getstate(), pickle.dumps(np.random.get_state())  # noqa: NPY002
