@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 from helpers import SGD, assert_same_model, lasting, only, with_model, write_npz
 
@@ -16,7 +17,7 @@ TIMES = ("agg_time", "train_time", "comm_time", "bytes_up", "bytes_down")  # ids
 ROWS = {
     **{kind: only(kind) for kind in [*CLIENTS, "scaffold", "feddyn", "centralized", "local"]},
     "finetune": only("fedavg", finetune={"epochs": 1}),
-    "top-k": only("fedadam", compression="top-k"),
+    "top-k": only("fedadam", eta=0.01, compression="top-k"),
     "quantize": only("fedavg", compression={"kind": "quantize", "error_feedback": False}),
 }
 
@@ -127,3 +128,30 @@ def test_a_method_by_its_name_is_the_same_run_as_fedavg_with_that_client(lab):
 def test_a_combination_that_has_no_meaning_is_refused(lab, keys, message):
     with pytest.raises(UserError, match=message):
         lab.plan(**keys)
+
+
+def other_task(lab, task):
+    """A number that is the sum of a row, or tokens that count upwards."""
+    rng = np.random.default_rng(0)
+    if task == "regression":
+        rows = rng.normal(size=(150, 3))
+        np.savez(lab.folder / "t.npz", x_train=rows, y_train=rows.sum(axis=1))
+        model = "mlp"
+    else:
+        np.savez(lab.folder / "t.npz", x_train=(rng.integers(5, size=(150, 1)) + np.arange(6)) % 5)
+        model = {"kind": "lstm", "width": 8, "layers": 1}
+    return {"datasets": {"D": {"kind": "npz", "path": "t.npz", "task": task, "model": model}}}
+
+
+@pytest.mark.parametrize("task", ["regression", "next-token"])
+@pytest.mark.parametrize("row", ROWS)
+def test_every_method_learns_the_other_tasks(lab, row, task):
+    keys = {"training": SGD | {"lr": 0.05}, **ROWS[row], **other_task(lab, task)}
+    if (row, task) == ("fedlc", "regression"):
+        with pytest.raises(UserError, match="fedlc needs classes"):
+            lab.plan(**keys)
+        return
+    with lab.simulation(**keys) as simulation:
+        first, _, last = (simulation.play_round(number)["loss"] for number in range(3))
+        assert last < first
+        assert min(simulation.final_measures()["test_size"]) > 0

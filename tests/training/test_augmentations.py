@@ -80,3 +80,13 @@ def test_every_engine_and_a_resumed_run_see_the_same_examples(lab, monkeypatch):
 def test_a_change_of_shape_is_refused_before_any_job(lab):
     with pytest.raises(UserError, match=r"tensor shaped \(1, 3, 3\), not \(1, 2, 3\)"):
         lab.trial(**with_model("linear", augment="a.py:smaller"))
+
+
+def test_rows_take_plugins_but_not_the_augmentations_of_images(lab):
+    np.savez(lab.folder / "rows.npz", x_train=np.full((90, 2), 0.5), y_train=np.arange(90) % 2)
+    rows = {"kind": "npz", "path": "rows.npz", "standardize": "none"}
+    augment = {"kind": "a.py:brighten", "by": 2}
+    with lab.simulation(datasets={"D": rows | {"augment": augment}}) as simulation:
+        assert next(iter(batches_of(simulation)))[0].unique().tolist() == [2.5]
+    with pytest.raises(UserError, match="augment: flip is for images"):
+        lab.plan(datasets={"D": rows | {"augment": "flip"}})
