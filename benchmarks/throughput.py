@@ -26,6 +26,10 @@ PEERS = {
     "flower": [HERE / "isolated", sys.executable, HERE / "stock_flower.py"],
     "pfl": [sys.executable, HERE / "pfl_research.py"],
 }
+PEERS_ENVIRONMENT = {
+    "CUDA_VISIBLE_DEVICES": "",
+    "RAY_worker_niceness": "0",  # or, on a busy machine, Ray's workers starve while the rest polls
+}
 ROUND_ENDED = re.compile(r"round [1-9]\d*/\d+  accuracy ([\d.]+)")
 
 
@@ -85,7 +89,7 @@ def compare(name: str, options: argparse.Namespace) -> None:
     """The contestants take turns by the round, so that a drift in speed reaches them all."""
     planned = options.rounds + 2  # neither the first round nor the last is like the others
     run = prepare(CASES[name], planned, options)
-    for_peers = os.environ | TRAINING_ENVIRONMENT | {"CUDA_VISIBLE_DEVICES": ""}
+    for_peers = os.environ | TRAINING_ENVIRONMENT | PEERS_ENVIRONMENT
     programs = {OURS: (run.command(), run.environment())}
     for peer in options.peers:
         programs[peer] = ([*PEERS[peer], name, planned, *run.data], for_peers)

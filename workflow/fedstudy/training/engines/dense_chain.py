@@ -82,7 +82,7 @@ def _asks_for_size(node: fx.Node) -> bool:
     if node.target is operator.getitem:
         return isinstance(node.args[0], fx.Node) and _asks_for_size(node.args[0])
     if node.target is getattr:
-        return node.args[1] == "shape"
+        return node.args[1:] == ("shape",)
     return node.op == "call_method" and node.target == "size"
 
 
