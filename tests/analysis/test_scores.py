@@ -74,6 +74,17 @@ def test_datasets_with_different_metrics_are_ranked_apart_and_never_pooled(tmp_p
     assert "P, RMSE (lower is better); H, AUC in %" in " ".join(tables["e"].notes)
 
 
+def test_a_row_without_a_score_ranks_last(tmp_path):
+    def value(labels):
+        return np.nan if labels["strategy"] == "B" else error_of(labels)
+
+    assert scored(tmp_path, {"P": PRICES}, value, lambda _: 300).summary["rank"].tolist() == [
+        1,
+        3,
+        2,
+    ]
+
+
 def test_the_worst_tenth_and_the_spread_worked_by_hand():
     scores = [None, *range(1, 12)]  # a tenth of eleven clients is two
     expected = {"client_score": 6, "client_spread": 10**0.5}

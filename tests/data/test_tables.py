@@ -114,7 +114,7 @@ def test_parquet_and_an_index_column_give_the_same_as_the_plain_file(tmp_path):
         (CLEAN.replace("2.5", "2,5,1"), {}, "more values than columns"),
         (CLEAN.replace("1.5", "1,5,1"), {}, "more values than columns"),
         (CLEAN.replace("2.5", '"2,5"'), {}, "row 3 has '2,5' in 'dose'.*one mark"),
-        (CLEAN.replace("2.5", "high"), {}, "row 3 has 'high' among the numbers of 'dose'"),
+        (CLEAN.replace("2.5", "none"), {}, "row 3 has 'none' among the numbers of 'dose'"),
         (CLEAN.replace("west,1", "west,?"), {}, "row 3 has no label"),
         (CLEAN.replace("1,York", "1,"), {}, "row 4 has no client"),
         (CLEAN.replace("north", "East"), {}, "two spellings of one category of 'ward'"),

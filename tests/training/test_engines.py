@@ -2,9 +2,10 @@
 
 import random
 
+import numpy as np
 import pytest
 import torch
-from helpers import SGD, lasting, only, with_model, write_npz
+from helpers import SGD, assert_same_model, lasting, only, with_model, write_npz
 from torch import nn
 
 from fedstudy.federation import assembly
@@ -41,6 +42,17 @@ def assert_equals_plain(lab, name, **keys):
     assert ours["rounds"][-1]["train_loss"] == pytest.approx(
         plain["rounds"][-1]["train_loss"], rel=1e-2
     )
+
+
+def test_a_stack_weighs_padded_sequences_as_plain_torch_does(lab, as_on_a_gpu):
+    rng = np.random.default_rng(0)
+    is_real = np.arange(9) < rng.integers(2, 10, size=(60, 1))
+    np.savez(lab.folder / "t.npz", x=rng.integers(1, 6, size=(60, 9)) * is_real)
+    lab.write("net.py", "from torch.nn import Embedding\nbigram = lambda: Embedding(6, 6)")
+    row = {"kind": "npz", "path": "t.npz", "task": "next-token", "padding": 0}
+    keys = {"datasets": {"T": row | {"model": "net.py:bigram"}}, "training": SGD | {"lr": 1}}
+    assert lab.run(**keys)["attempts"][0]["engine"] == "stacked"
+    assert_same_model(lab.model(**keys), lab.model(**keys, engine="plain"))
 
 
 @pytest.mark.parametrize("training", [ADAM, MOMENTUM], ids=["adam", "sgd"])

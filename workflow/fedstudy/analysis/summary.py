@@ -40,6 +40,7 @@ def summarise(runs: pd.DataFrame, results: Results) -> pd.DataFrame:
     summary = pd.DataFrame(rows)
     signs = summary["dataset"].map(runs.groupby("dataset")["sign"].first())
     ranked = signs * summary["score_mean"].round(12)
+    ranked = ranked.fillna(-math.inf)  # a plug-in's metric has no value once a run has diverged
     ranked = ranked.mask(summary["personalised"] | summary["reference"])
     summary["rank"] = ranked.groupby([summary[name] for name in SETTING]).rank(ascending=False)
     summary["mean_rank"] = summary.groupby(["experiment", "strategy"])["rank"].transform("mean")

@@ -22,7 +22,10 @@ class NextToken(Task):
         return functional.cross_entropy(scores.flatten(0, 1), targets.flatten())
 
     def losses(self, scores: Tensor, targets: Tensor) -> Tensor:
-        return self._at_each_position(scores, targets).sum(dim=1) / (targets != UNSCORED).sum(dim=1)
+        return self._at_each_position(scores, targets).sum(dim=1)
+
+    def answers(self, targets: Tensor) -> Tensor:
+        return (targets != UNSCORED).sum(dim=1)
 
     def condensed(self, scores: Tensor, targets: Tensor) -> Tensor:
         """Each position's answer and loss. All scores of a test set would not fit in memory."""

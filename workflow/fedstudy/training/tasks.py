@@ -37,8 +37,12 @@ class Task:
         return functional.cross_entropy(scores, targets)
 
     def losses(self, scores: Tensor, targets: Tensor) -> Tensor:
-        """One loss for each example."""
+        """One loss for each example, summed over its answers."""
         return functional.cross_entropy(scores, targets, reduction="none")
+
+    def answers(self, targets: Tensor) -> Tensor:
+        """How many answers each example has, over which `loss` takes its mean."""
+        return torch.ones_like(targets)
 
     def measure(self, scores: Tensor, targets: Tensor) -> dict[str, float]:
         """The loss and, where answers are right or wrong, the accuracy."""

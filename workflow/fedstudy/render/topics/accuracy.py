@@ -33,6 +33,7 @@ MEANING = (
     "Times are per round. Clients share one device, and communication is encoding and decoding "
     "alone, with no network."
 )
+WIDEST_LINEAR_RANGE = 30  # from a panel's lowest error to its highest
 MOST_VALUES = 60  # bars in a panel that still leave room for their numbers
 
 
@@ -188,11 +189,18 @@ def loss_curves(experiment: ExperimentResults) -> list[Picture]:
     return experiment.pictures("curves-loss", caption, experiment.rounds, draw)
 
 
+def _has_exploded(scores: Scores, rows: pd.DataFrame) -> bool:
+    """Whether one run's error would flatten all other curves on a linear scale."""
+    finite = rows["score"][np.isfinite(rows["score"])]
+    is_fraction = scores.of(rows.iloc[0]).unit == FRACTION
+    return not is_fraction and 0 < WIDEST_LINEAR_RANGE * finite.min() < finite.max()
+
+
 def _draw_curves(experiment: ExperimentResults, metric: str, panels: Panels) -> Figure:
     for axes, rows in panels:
         experiment.styles.plot_bands(axes, rows, "round", metric)
         whole_rounds(axes)
-        if metric == "loss":
+        if metric == "loss" or _has_exploded(experiment.scores, rows):
             log_scale(axes, "y")
     scores = experiment.scores
     y = "Loss (log scale)" if metric == "loss" else scores.heading(scores.capitalised)

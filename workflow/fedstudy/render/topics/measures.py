@@ -23,11 +23,13 @@ def table(experiment: ExperimentResults) -> Table:
     network = experiment.study.network
     measured = [name for name in ACCURACIES if summary[f"{name}_mean"].notna().any()]
     scores = experiment.scores
+    names = dict(ACCURACIES)
     share = f"{TARGET_SHARE:.0%} of the baseline's final accuracy"
     target = f"Unless a dataset sets one, the target is {share}"
     if scores.common.name == ACCURACY:
         measured.remove(ACCURACY)
     else:
+        names |= {name: f"{names[name]} acc." for name in names if name != ACCURACY}
         target = (
             f"The target {scores.words} lies {TARGET_SHARE:.0%} of the way from a constant "
             "answer's to the baseline's"
@@ -43,11 +45,11 @@ def table(experiment: ExperimentResults) -> Table:
             *([number(row.modelled_time_mean, 3)] if network else []),
         )
 
-    columns = [heading(ACCURACIES[name], METRICS[name]) for name in measured]
+    columns = [heading(names[name], METRICS[name]) for name in measured]
     columns += [scores.heading("Target"), "Rounds to it", "MB to it"]
     notes = [
         f"{experiment.over_seeds}.",
-        *(f"{ACCURACIES[name]}: {METRICS[name].meaning}." for name in measured),
+        *(f"{names[name]}: {METRICS[name].meaning}." for name in measured),
         f"{target}; where not all seeds reached it, brackets say how many did.",
     ]
     if network:

@@ -1,10 +1,13 @@
 """How the examples of each class are shared among the clients."""
 
+from functools import partial
+
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from fedstudy.core.forms import CLASSES
 from fedstudy.render.experiment import ExperimentResults
 from fedstudy.render.formats.canvas import COLOURS, Panels, Picture, legend_entry
 from fedstudy.render.formats.table import counted
@@ -23,10 +26,12 @@ def figure(experiment: ExperimentResults) -> list[Picture]:
         f"Examples per class and client for seed {seed} ({experiment.title}). Area is proportional "
         "to the count."
     )
-    return experiment.pictures("partitions", caption, counts, _draw)
+    tasks = {experiment.study.datasets[label].task_name for label in experiment.axis("dataset")}
+    word = "Class" if tasks == {CLASSES} else "Label"
+    return experiment.pictures("partitions", caption, counts, partial(_draw, word))
 
 
-def _draw(panels: Panels) -> Figure:
+def _draw(word: str, panels: Panels) -> Figure:
     all_clients = panels.frame["client"].max() + 1
     all_classes = panels.frame["place"].max() + 1
     clients = min(all_clients, MOST_CLIENTS)
@@ -54,7 +59,7 @@ def _draw(panels: Panels) -> Figure:
         for count in sorted(round_counts)
     }
     x = "Client" if clients == all_clients else f"The first {clients} clients"
-    y = "Class" if classes == all_classes else f"The first {classes} classes"
+    y = word if classes == all_classes else f"The first {classes} classes"
     return panels.finish(x, y, legend)
 
 

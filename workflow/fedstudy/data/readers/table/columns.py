@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from fedstudy.core.errors import UserError
-from fedstudy.data.readers.names import MISSING_CLIENT, refuse_two_spellings
+from fedstudy.data.readers.names import MISSING, refuse_two_spellings
 from fedstudy.data.readers.rows import Column
 from fedstudy.data.readers.table.numbers import NumberTexts
 
-# Among numbers, all of these mean that there is none. A category may well be called "none".
-NO_NUMBER = {*MISSING_CLIENT, "na", "n.a.", ".", "--", "\N{EN DASH}", "\N{EM DASH}"}
-NO_CATEGORY = {"", "?", "na", "n/a", "nan", "<na>", "#n/a", "null"}
+# "None" is not among these, since it may be a category, or among numbers mean 0.
+NO_CATEGORY = {*MISSING, "?", "na", "null"}
+NO_NUMBER = {*NO_CATEGORY, "n.a.", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
 MISSING_LEVEL = "(missing)"
 MOST_CATEGORIES = 100
 MOST_NUMBERED_CATEGORIES = 12  # that start with a digit, as ranges of age do

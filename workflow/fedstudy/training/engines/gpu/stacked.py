@@ -156,8 +156,10 @@ class Stack:
         draws = self.draws.flatten(0, 1)
         inputs = self.examples.inputs.augmented(draws).unflatten(0, is_real.shape)
         scores = stacked_scores(self.model, self.weights, inputs).flatten(0, 1)
-        each = self.task.losses(scores, self.examples.targets[draws[:, INDEX]]).view(is_real.shape)
-        losses = (each * is_real).sum(dim=1) / is_real.sum(dim=1).clamp(min=1)
+        targets = self.examples.targets[draws[:, INDEX]]
+        each = self.task.losses(scores, targets).view(is_real.shape)
+        answers = is_real * self.task.answers(targets).view(is_real.shape)
+        losses = (each * is_real).sum(dim=1) / answers.sum(dim=1).clamp(min=1)
         self.losses += torch.where(is_real[:, 0] == 1, losses.detach(), 0)
         self.optimizer.zero_grad()
         losses.sum().backward()
