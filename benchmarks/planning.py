@@ -1,30 +1,26 @@
-"""Time the command on a study ten times the paper's, and on the paper with nothing to do."""
+"""The CPU time of a dry run of the paper's study, with its own seeds and with 32."""
 
 import re
+import resource
 import subprocess
 import sys
-from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import perf_counter
 
 
-def timed(folder: str, *arguments: str) -> tuple[float, str]:
-    began, command = perf_counter(), [sys.executable, "-m", "fedstudy", "run", "paper", *arguments]
-    done = subprocess.run(
-        command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=True
-    )
-    return perf_counter() - began, done.stdout
+def children_seconds() -> float:
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
 
 
-with TemporaryDirectory() as scratch:
-    seconds, output = timed(scratch, "-n", "--config", f"seeds={list(range(32))}")
-    print(f"planning {re.search(r'(?m)^federate +([0-9]+)', output)[1]} runs: {seconds:.1f} s")
-    # Snakemake looks only at names and times, so empty files stand in for a finished paper.
-    for name in re.findall(r"(?m)^results/\S+", timed(scratch, "--summary")[1]):
-        Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
-        Path(scratch, name).touch()
-    Path(scratch, "results/paper/provenance.json").touch()
-    timed(scratch, "--touch", "--forceall")
-    seconds, output = timed(scratch)
-    assert "Nothing to be done" in output, output
-    print(f"the paper with nothing to do: {seconds:.1f} s")
+def dry_run(folder: str, *arguments: str) -> None:
+    before = children_seconds()
+    command = [sys.executable, "-m", "fedstudy", "run", "paper", "-n", *arguments]
+    output = subprocess.check_output(command, cwd=folder, stderr=subprocess.STDOUT, text=True)
+    runs = re.search(r"^federate +(\d+)", output, re.MULTILINE)[1]
+    print(f"a dry run of {runs} runs: {children_seconds() - before:.1f} CPU seconds", flush=True)
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as scratch:
+        dry_run(scratch)
+        dry_run(scratch, "--config", f"seeds={list(range(32))}")

@@ -52,8 +52,9 @@ class Contestant:
         self._signal(signal.SIGCONT)
         found = next(filter(None, map(ROUND_ENDED.match, self.process.stdout)), None)
         if not found:
+            code = self.process.wait()
             self.errors.seek(0)
-            sys.exit(f"{self.process.args} failed:\n{self.errors.read()[-3000:]}")
+            sys.exit(f"{self.process.args} ended with {code}:\n{self.errors.read()[-3000:]}")
         self._signal(signal.SIGSTOP)
         self.ends.append(self._cpu_seconds())
         self.accuracy = found[1]
