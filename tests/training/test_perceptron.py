@@ -24,6 +24,13 @@ class Net(nn.Module):
     def forward(self, x):
         return self.last(self.first(x.view(-1, 784)).relu())
 
+class Shrinking(Client):
+    def gradient(self, gradients, weights):
+        for name, weight in weights.items():
+            copy = weight.clone().requires_grad_()
+            copy.square().sum().backward()
+            gradients[name] += copy.grad
+
 class Doubled(Client):
     def loss(self, loss, weights):
         return 2 * loss
@@ -42,6 +49,7 @@ class Doubled(Client):
         ("mlp", SGD | {"momentum": 0.9, "weight_decay": 0.1}, only("fedavg"), "perceptron"),
         ("mlp", SGD | {"clip_grad_norm": 0.1}, only("fedavg"), "perceptron"),
         ("linear", {"batch_size": 16}, only("fedavg"), "perceptron"),
+        ("linear", SGD, only("fedavg", client="own.py:Shrinking"), "perceptron"),
         ("linear", SGD, only("fedavg", client="own.py:Doubled"), "plain"),
         ("linear", SGD | {"precision": "bfloat16"}, only("fedavg"), "plain"),
     ],

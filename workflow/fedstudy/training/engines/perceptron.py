@@ -116,7 +116,6 @@ def _side_by_side(members: list[Batches]) -> Iterator[tuple[Tensor, Tensor]]:
         yield examples.inputs.augmented(draws), targets
 
 
-@torch.no_grad()
 def _train(
     weights: list[Tensor],
     batches: Iterable[tuple[Tensor, Tensor]],
@@ -124,21 +123,23 @@ def _train(
     optimizer: FusedOptimizer | None,
 ) -> Tensor:
     """Returns the mean loss. Plain SGD needs no `optimizer`, and never stores its gradients."""
-    layers = list(zip(weights[::2], weights[1::2], strict=True))
+    # Detached, and not under no_grad, since the user's `gradient` hook may use autograd itself.
+    values = [weight.detach() for weight in weights]
+    layers = list(zip(values[::2], values[1::2], strict=True))
     add_product = Tensor.addmm_ if weights[0].dim() == 2 else Tensor.baddbmm_
     losses = []
     for inputs, targets in batches:
         loss, factors = _backpropagate(layers, inputs.reshape(*targets.shape, -1), targets)
         losses.append(loss)
-        for (weight, bias), (errors, layer_inputs) in zip(layers, factors, strict=True):
-            if optimizer:
-                weight.grad = errors.mT @ layer_inputs
-                bias.grad = errors.sum(-2)
-            else:
+        if optimizer:
+            for place, (errors, layer_inputs) in enumerate(factors):
+                weights[2 * place].grad = errors.mT @ layer_inputs
+                weights[2 * place + 1].grad = errors.sum(-2)
+            optimizer.step()
+        else:
+            for (weight, bias), (errors, layer_inputs) in zip(layers, factors, strict=True):
                 add_product(weight, errors.mT, layer_inputs, alpha=-lr)
                 bias.sub_(errors.sum(-2), alpha=lr)
-        if optimizer:
-            optimizer.step()
     return torch.stack(losses).mean(0)
 
 
