@@ -14,7 +14,8 @@ distributions:
 strategies:
   FedAvg: {kind: fedavg}
   FedProx: {kind: fedprox, proximal_mu: 0.01}
-  SCAFFOLD: {kind: scaffold}
+  SCAFFOLD: {kind: scaffold, weighting: size} # as the others weigh their clients
+  SCAFFOLD (equal): {kind: scaffold}
   FedNova: {kind: fednova}
 
 experiments:
