@@ -122,6 +122,7 @@ def test_parquet_and_an_index_column_give_the_same_as_the_plain_file(tmp_path):
         (CLEAN.replace("test", "train"), {}, "both train and test"),
         (CLEAN.replace("ward", "dose"), {}, "2 columns called 'dose'"),
         (CLEAN.replace("north", '"north'), {}, "quote left open"),
+        (CLEAN + "1016.25,Total,1,York,train", {}, "row 9 says 'Total'"),
         (CLEAN.encode("utf-16"), {}, "not UTF-8"),
         (CLEAN.partition("\n")[0], {}, "no rows"),
         ("", {}, "no columns"),

@@ -135,7 +135,7 @@ def test_changes_that_cannot_move_a_number(work):
         ("strategies/fedadam.py", 2),
         ("strategies/krum.py", 0),
         ("data/distributions/dirichlet.py", 2),
-        ("data/readers/npz.py", 4),
+        ("data/readers/npz.py", 0),  # the key follows the arrays that it gives
         ("data/partitions.py", 5),
         ("training/engines/optimizer.py", 5),
     ],

@@ -8,6 +8,7 @@ import pandas as pd
 
 from fedstudy.analysis.measures import per_run
 from fedstudy.analysis.results import Results, csv_bytes
+from fedstudy.analysis.scores import for_file
 from fedstudy.analysis.summary import pool, summarise
 from fedstudy.core.errors import UserError
 from fedstudy.core.files import write
@@ -31,8 +32,8 @@ def exported_files(results: Results) -> dict[str, bytes]:
         name: (results.folder / name).read_bytes() for name in ("study.yaml", "provenance.json")
     }
     files |= {
-        "rounds.csv": csv_bytes(results.rounds),
-        "runs.csv": csv_bytes(results.runs),
+        "rounds.csv": csv_bytes(for_file(results.rounds, runs["metric"])),
+        "runs.csv": csv_bytes(for_file(results.runs, runs["metric"])),
         "specifications.csv": csv_bytes(judged),
         "pooled.csv": csv_bytes(pool(runs)),
     }

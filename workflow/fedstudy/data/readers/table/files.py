@@ -24,6 +24,7 @@ MOST_LINES_ABOVE = 100  # the header, such as a title and notes
 CELLS_AT_ONCE = 1_000_000  # Python's strings are large, so only so many exist at a time
 PARQUET = (".parquet", ".pq")
 WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
+TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 TOO_MANY_VALUES = (
     "more values than columns. Is there a decimal comma, or a text with a comma that needs quotes?"
 )
@@ -90,6 +91,7 @@ def _read_text(path: Path, label: str) -> Cells:
     suspects = frame[frame[place] == header[place]]
     headers = suspects.index[(suspects.iloc[:, 1:-1] == header[1:]).all(axis=1)]
     frame = frame[is_filled.any(axis=1) & ~frame.index.isin(headers)]
+    _refuse_totals(frame)
     names = [name or f"column {place + 1}" for place, name in enumerate(header)]
     unnamed = tuple(name for name, given in zip(names, header, strict=True) if not given)
     return Cells({name: frame[place] for place, name in enumerate(names)}, delimiter, unnamed)
@@ -155,6 +157,14 @@ def _rows_below(path: Path, delimiter: str, header_row: int, width: int) -> pd.D
             raise UserError(f"a row cannot be read ({cause}). {advice}") from error
     frame = pd.DataFrame({place: cells.str.strip() for place, cells in frame.items()})
     return frame.set_axis(frame.index + header_row + 1)
+
+
+def _refuse_totals(frame: pd.DataFrame) -> None:
+    """A last row of sums would pass for an example, and spoil every column's scale."""
+    for row, cells in frame.tail(1).iterrows():
+        for place, cell in cells.items():
+            if plain_name(cell).rstrip(":") in TOTALS and (frame[place] == cell).sum() == 1:
+                raise UserError(f"row {row} says '{cell}', so it seems to be no example. Remove it")
 
 
 def _refuse_repeats(names: Sequence[str]) -> None:
