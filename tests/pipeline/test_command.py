@@ -25,6 +25,7 @@ from helpers import (
 from snakemake.cli import get_argument_parser
 
 from fedstudy.analysis.results import read_csv
+from fedstudy.core.files import lock
 from fedstudy.federation.messages import flatten
 from fedstudy.running.checkpoints import Checkpoint
 from fedstudy.scheduling.command import split_off_study
@@ -292,3 +293,16 @@ def test_tuning_on_its_own_seeds_runs_only_the_chosen_point_on_the_others(tmp_pa
     assert len(list(tmp_path.glob("results/cache/runs/*/2.json"))) == 3
     assert read_csv(tmp_path / "results/s/runs.csv")["tuned"].tolist() == ['{"lr": 0.001}']
     assert planned_runs(reproduce(tmp_path, "s.yaml", "-n")) == 0
+
+
+def test_ctrl_c_stops_the_jobs_and_says_only_that(tmp_path):
+    (tmp_path / "slow.py").write_text(SLOW)
+    (tmp_path / "hold").touch()
+    keys = {"strategies": {"S": "slow.py:Slow"}, "experiments": {"e": {"clients": 3, "rounds": 4}}}
+    running = start(tmp_path, write_study(tmp_path, study(**keys)))
+    wait_for(lambda: "round 2/4" in logs(tmp_path))
+    os.killpg(running.pid, signal.SIGINT)
+    output = finish(running, code=1)
+    assert output.splitlines()[-1].startswith("Interrupted. Finished work is kept")
+    assert "Exception" not in output
+    lock(next(tmp_path.glob("results/cache/runs/*/lock")), wait=True).close()  # the job has gone

@@ -55,6 +55,9 @@ def keys(lab, **study):
         ("open('value.txt').read()", "value.txt"),
         ("(HERE / 'value.txt').read_text()", "app/value.txt"),
         ("os.close(os.open(HERE / 'value.txt', os.O_RDONLY))", "app/value.txt"),
+        ("np.memmap(HERE / 'value.bin')", "app/value.bin"),
+        ("open('value.txt', 'r+').read()", "value.txt"),
+        ("os.makedirs('old', exist_ok=True); open('old/value').read()", "old/value"),
         ("[p.read_text() for p in (HERE / 'many').glob('*')]", "app/many/a.txt"),
     ],
 )
@@ -67,6 +70,23 @@ def test_a_key_follows_what_a_plugin_reads(lab, monkeypatch, line, file, is_pack
     before = keys(lab, **APP)
     lab.write(file, "X = 2\n")
     assert keys(lab, **APP) != before
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["(HERE / 'extra').exists()", "os.path.isfile(HERE / 'extra')", "os.access(HERE / 'extra', 0)"],
+)
+def test_a_key_follows_a_file_that_a_plugin_only_looks_for(lab, line):
+    lab.write("app/net.py", MODEL.format(line))
+    before = keys(lab, **APP)
+    lab.write("app/extra", "")
+    assert keys(lab, **APP) != before
+
+
+def test_a_plugins_temporary_files_are_in_no_key(lab):
+    line = "import tempfile, torch; f = tempfile.mkdtemp() + '/f'; torch.save(1, f); torch.load(f)"
+    lab.write("app/net.py", MODEL.format(line))
+    assert keys(lab, **APP) == keys(lab, **APP)
 
 
 def test_a_key_follows_nothing_else(lab, tmp_path_factory):

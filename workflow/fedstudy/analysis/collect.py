@@ -8,7 +8,11 @@ import pandas as pd
 
 from fedstudy.analysis.results import CELL, FORMAT, RUN, csv_bytes
 from fedstudy.analysis.scores import across_clients, for_file
-from fedstudy.analysis.study_copy import settings_digest, study_yaml, without_places
+from fedstudy.analysis.study_copy import (
+    settings_digest,
+    study_yaml,
+    tuned_without_places,
+)
 from fedstudy.core.errors import UserError
 from fedstudy.core.metrics import ROUND_METRICS, is_reserved
 from fedstudy.data.store import Partition
@@ -102,8 +106,9 @@ def _run_row(plan: Plan, entry: Entry, record: Record) -> dict[str, Any]:
     # Where clients use their own models, each is also held to its own constant answer.
     constants = final.get("test_constant", [final.get("constant_score")])
     is_private = plan.study.strategies[entry.strategy].private
+    tuned = tuned_without_places(plan.study, entry)
     return _labels(entry) | {
-        "tuned": json.dumps(without_places(entry.tuned), ensure_ascii=False) if entry.tuned else "",
+        "tuned": json.dumps(tuned, ensure_ascii=False) if tuned else "",
         "accuracy": last.get("accuracy"),
         "score": _score(last),
         "diverged": last["diverged"],

@@ -61,18 +61,24 @@ def without_places(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: without_places(inner) for key, inner in value.items()}
     if isinstance(value, list):
-        distinct: list[Any] = []
-        for inner in value:
-            cut = without_places(inner)
-            # Two paths may end alike, and a list of values to tune must not repeat one.
-            distinct.append(f"{len(distinct)}/{cut}" if cut != inner and cut in distinct else cut)
-        return distinct
+        cuts = [without_places(inner) for inner in value]
+        # Two paths may end alike. Their places in the list then tell them apart.
+        return [
+            f"{cut} (number {place})" if cut != inner and cuts.count(cut) > 1 else cut
+            for place, (inner, cut) in enumerate(zip(value, cuts, strict=True), start=1)
+        ]
     if isinstance(value, str) and ADDRESS.match(value):
         path = value.partition("?")[0].partition("://")[2].partition("/")[2]
         return PurePosixPath(path).name or "address"
     if isinstance(value, str) and OUTSIDE_THE_STUDY.match(value):
         return PurePosixPath(value).name
     return value
+
+
+def tuned_without_places(study: Study, entry: Entry) -> dict[str, Any]:
+    """An entry's tuned values, as study.yaml lists them."""
+    tune = study.strategies[entry.strategy].tune
+    return {k: without_places(tune[k])[tune[k].index(value)] for k, value in entry.tuned.items()}
 
 
 def settings_digest(plan: Plan, entry: Entry) -> str:

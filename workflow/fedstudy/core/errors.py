@@ -9,7 +9,14 @@ STAGE = "during "
 
 
 class UserError(Exception):
-    """Something that the user can put right. The message says where and how."""
+    """Something that the user can put right. The message says where and how.
+
+    `about` is a function of the user's that has done wrong without raising an error itself.
+    """
+
+    def __init__(self, message: str, about: object = None) -> None:
+        super().__init__(message)
+        self.about = about
 
 
 def suggest(wrong: object, choices: Iterable[str]) -> str:

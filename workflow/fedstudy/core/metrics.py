@@ -36,7 +36,7 @@ ROUND_METRICS = {
     "accuracy": Metric("The global model's accuracy on the test set", FRACTION, "higher"),
     "score": Metric("The global model's value of the dataset's `metric` on the test set"),
     "loss": Metric("The global model's mean loss on the test set", "", "lower"),
-    "train_loss": Metric("The clients' mean loss on the batches that they trained on", "", "lower"),
+    "train_loss": Metric("The clients' mean objective in training, with a method's own terms"),
     "agg_time": Metric("The strategy's aggregation call", "s", "lower"),
     "train_time": Metric("All clients' training, added together", "s", "lower"),
     "comm_time": Metric("Encoding and decoding every message, both ways", "s", "lower"),

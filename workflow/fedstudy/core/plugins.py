@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from functools import cache
 from importlib import metadata
 from importlib.machinery import PathFinder
+from itertools import product
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Self
@@ -17,9 +18,9 @@ from fedstudy.core.importing import OURS, UserImporter, is_installed
 from fedstudy.core.reads import Fingerprints, Reads, require_unchanged
 from fedstudy.core.source import LIBRARIES, parse
 from fedstudy.core.specs import Component
+from fedstudy.core.watching import WRITTEN, listeners, start_watching
 
 SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
-_active: list["Plugins"] = []
 
 
 class Plugins:
@@ -33,18 +34,18 @@ class Plugins:
         self.wrote_files = False
         self._imported: set[str] = set()
         self._opened: Reads = {}
-        self._written: set[str] = set()
+        self._written: set[Path] = set()
         self._loaded: list[Any] = []
         self.importer = UserImporter(study_folder, frozen or {}, self._imported.add)
 
     def __enter__(self) -> Self:
         self._path_before = list(sys.path)
         sys.meta_path.insert(sys.meta_path.index(PathFinder), self.importer)
-        _active.append(self)
+        listeners.append(self._note_access)
         return self
 
     def __exit__(self, *_: object) -> None:
-        _active.remove(self)
+        listeners.remove(self._note_access)
         sys.meta_path.remove(self.importer)
         sys.path[:] = self._path_before
         self.importer.forget()
@@ -52,7 +53,7 @@ class Plugins:
     def load(self, component: Component) -> Any:
         if not component.is_plugin:
             return getattr(importlib.import_module(component.module), component.name)
-        _install_audit_hook()
+        start_watching()
         path = self.fingerprints.study_folder / Path(component.module).expanduser()
         module = self.importer.import_file(Path(os.path.normpath(path)))
         if not hasattr(module, component.name):
@@ -87,13 +88,9 @@ class Plugins:
             for path in self.importer.sources
         }
         # A layer of torch's can fail in a user's model without passing through the user's file.
-        definitions = [_definition(loaded, shown) for loaded in self._loaded]
-        fallback = (
-            ""
-            if isinstance(error, UserError)
-            else " or ".join(filter(None, dict.fromkeys(definitions)))
-        )
-        return explain(error, shown, fallback)
+        suspects = [error.about] if isinstance(error, UserError) else self._loaded
+        definitions = dict.fromkeys(_definition(suspect, shown) for suspect in suspects)
+        return explain(error, shown, fallback=" or ".join(filter(None, definitions)))
 
     def _reads_of_import(self, name: str) -> list[str]:
         if name.startswith("fedstudy."):
@@ -115,22 +112,21 @@ class Plugins:
                 if os.path.isfile(path):  # noqa: PTH113 - unlike Path's, it accepts any text
                     self._note_read("file", Path(path))
 
-    def note_access(self, kind: str, path: str, *, writes: bool) -> None:
-        """Called for every file that is opened and every folder that is listed."""
+    def _note_access(self, kind: str, path: str) -> None:
         absolute = os.path.abspath(path)  # noqa: PTH100 - without following links
         if is_installed(absolute) or absolute.startswith((OURS, *SYSTEM_FOLDERS)):
             return
-        caller = sys._getframe(2)
+        caller = sys._getframe(3)  # beyond the two frames in watching.py
         if absolute in self.importer.sources or _is_import_machinery(caller):
             return
         if not self.importer.is_for_user(self.importer.callers(caller)):
             return
-        if writes:  # a file that the plug-in writes is its own scratch space, and no input
-            self._written.add(absolute)
-            for spelling in (path, absolute):
-                self._opened.pop(self.fingerprints.name(kind, Path(spelling)), None)
+        if kind == WRITTEN:  # what the plug-in makes is its own scratch space, and no input
+            self._written.add(Path(absolute))
+            for read, spelling in product(("file", "entry"), (path, absolute)):
+                self._opened.pop(self.fingerprints.name(read, Path(spelling)), None)
             self.wrote_files = True
-        elif absolute not in self._written:
+        elif self._written.isdisjoint([Path(absolute), *Path(absolute).parents]):
             self._note_read(kind, Path(path))
 
     def _note_read(self, kind: str, path: Path) -> None:
@@ -159,19 +155,3 @@ def _definition(loaded: Any, shown: Mapping[str, str]) -> str:
 @cache
 def _packages_by_module() -> Mapping[str, list[str]]:
     return metadata.packages_distributions()
-
-
-@cache
-def _install_audit_hook() -> None:
-    """Only once a plug-in is loaded, since a hook costs time and can never be removed."""
-    sys.addaudithook(_audit)
-
-
-def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in ("open", "os.listdir", "os.scandir", "sqlite3.connect") or not _active:
-        return
-    path = "." if arguments[0] is None else arguments[0]
-    if not isinstance(path, int):  # a number is a file that is open already
-        writes = event == "open" and arguments[2] & os.O_ACCMODE != os.O_RDONLY
-        kind = "folder" if event.startswith("os.") else "file"
-        _active[-1].note_access(kind, os.fsdecode(path), writes=writes)

@@ -5,6 +5,7 @@ A read is named "<kind>:<what>", and has a fingerprint, which is None for someth
     module:<path>     a Python file of the user's; its meaning
     file:<path>       any other file; its content
     folder:<path>     a folder that was listed; the names in it
+    entry:<path>      a path that was only asked about; whether it is a file or a folder
     package:<name>    an installed package; its version
     fedstudy:<module> a module of ours; its meaning, with all that it imports
 
@@ -13,6 +14,7 @@ A path is absolute, relative to the working folder, or starts with STUDY_FOLDER.
 
 import hashlib
 import os
+import stat
 from functools import cached_property
 from importlib import metadata
 from pathlib import Path
@@ -55,11 +57,13 @@ class Fingerprints:
                     return self._content(path)
                 case "folder":
                     return digest(sorted(entry.name for entry in path.iterdir() if _counts(entry)))
+                case "entry":
+                    return "folder" if stat.S_ISDIR(path.stat().st_mode) else "file"
                 case "package":
                     return package_version(what)
                 case _:
                     return self.package.digest(what)
-        except (OSError, metadata.PackageNotFoundError):
+        except (OSError, ValueError, metadata.PackageNotFoundError):
             return None
 
     def _content(self, path: Path) -> str | None:

@@ -59,5 +59,8 @@ class Adversary:
             rng = stream(self.seed, "attack", round_number, client)
             forged = self.attack.forge(update_of(client), honest, len(trained), rng)
             if np.shape(forged) != origin.shape:
-                raise UserError(f"forge must return a vector of {len(origin)} numbers, like `own`")
+                raise UserError(
+                    f"forge must return a vector of {len(origin)} numbers, like `own`",
+                    about=self.attack.forge,
+                )
             set_parameters(trained[client], unflatten(origin + forged, start))

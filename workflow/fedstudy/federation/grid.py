@@ -151,5 +151,5 @@ class LocalGrid(Grid):
         with during(f"client {client}"), self.context_of(client) as context:
             reply = self.app(message, context)
             if reply.has_error() and not is_drop_out(reply):
-                raise UserError(reply.error.reason)
+                raise UserError(str(reply.error.reason))
         return reply

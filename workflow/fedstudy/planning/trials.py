@@ -1,6 +1,9 @@
 """Try plug-ins on a few real examples. Each function runs in a child process."""
 
 from dataclasses import replace
+from inspect import isfunction
+from pathlib import Path
+from typing import Any
 
 import cloudpickle
 import numpy as np
@@ -10,19 +13,23 @@ from fedstudy.attacks.attack import Attack
 from fedstudy.core.arguments import check_attributes, named_parameters
 from fedstudy.core.errors import UserError, during
 from fedstudy.core.importing import freeze
+from fedstudy.core.misspellings import refuse_misspelt_methods
 from fedstudy.core.plugins import Plugins
+from fedstudy.core.source import parse
 from fedstudy.core.specs import RunSpec
 from fedstudy.data.client_tests import has_real_clients
 from fedstudy.data.partitions import make_partition
 from fedstudy.data.store import Dataset
 from fedstudy.federation import assembly
 from fedstudy.federation.simulation import Simulation
+from fedstudy.federation.wrappers import unwrapped
 from fedstudy.planning.datasets import cached_dataset
 from fedstudy.planning.expansion import Entry
 from fedstudy.planning.isolation import show
 from fedstudy.planning.layout import Layout
 from fedstudy.planning.probes import explaining
 from fedstudy.study.dataset_kinds import Source
+from fedstudy.training.client import Client
 from fedstudy.training.model import BatchNorm
 
 Runs = list[tuple[Entry, RunSpec]]
@@ -30,6 +37,12 @@ CPU = torch.device("cpu")
 CLIENTS = 2
 STEPS = 2
 TEST_EXAMPLES_PER_CLASS = 2
+CLIENT_HOOKS = [name for name, value in vars(Client).items() if isfunction(value)]
+ATTACK_HOOKS = ("relabel", "forge")
+STRATEGY_HOOKS = (
+    *("configure_train", "aggregate_train", "configure_evaluate", "aggregate_evaluate"),
+    "merge_buffer",
+)
 
 
 def try_model(layout: Layout, source: Source, runs: Runs) -> None:
@@ -86,7 +99,9 @@ def try_run(layout: Layout, source: Source, runs: Runs) -> dict[str, str]:
         simulation = Simulation(spec, dataset, partition, CPU, plugins)
         simulation.trainer.most_steps = STEPS
         with during("round 1"), np.errstate(all="ignore"):
-            simulation.exchange(simulation.begin_round(1)[:CLIENTS])
+            for message in simulation.begin_round(1)[:CLIENTS]:
+                simulation.exchange([message])
+                simulation.check_globals()  # shows what one client would pass on to the next
         simulation.final_measures(clients=1)
         with during("saving a checkpoint"):
             cloudpickle.dumps(simulation.state)
@@ -94,11 +109,18 @@ def try_run(layout: Layout, source: Source, runs: Runs) -> dict[str, str]:
 
 
 def _check_arguments(entry: Entry, spec: RunSpec, plugins: Plugins) -> None:
-    assembly.build_strategy(spec, plugins)
+    strategy = assembly.build_strategy(spec, plugins)
     method = assembly.build_method(spec, plugins)
+    hooks: dict[type, Any] = {type(one): STRATEGY_HOOKS for one in unwrapped(strategy)}
+    hooks[method.client] = CLIENT_HOOKS
     if spec.attack:
         with during(f"attack '{entry.attack}'"):
             check_attributes(plugins.load(spec.attack), Attack, spec.attack.arguments)
+        hooks[plugins.load(spec.attack)] = ATTACK_HOOKS
+    sources = plugins.importer.sources.items()
+    used = {word for path, source in sources for word in parse(source, Path(path).name).words}
+    for cls, names in hooks.items():
+        refuse_misspelt_methods(cls, names, used)
     takes = {spec.strategy.name: named_parameters(plugins.load(spec.strategy)).keys()}
     takes[method.client.__name__] = getattr(method.client, "__annotations__", {}).keys()
     given = spec.strategy.arguments.keys() | method.arguments.keys()

@@ -4,7 +4,6 @@ import atexit
 import json
 import os
 import shutil
-import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -156,8 +155,6 @@ class Invocation:
             self.workflow.scheduler.job_rate_limiter = None
         else:
             follow_jobs_our_way()
-        # Until now Ctrl-C simply ended the process. From here on Snakemake must stop its jobs.
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         self.progress = Progress(self.jobs, self.graph.settled)
         self.progress.start()
 

@@ -1,6 +1,7 @@
 """Tell the user how far a study has come and what failed, from the jobs' status files."""
 
 import logging
+import signal
 import sys
 import time
 from collections.abc import Collection
@@ -16,11 +17,9 @@ TICK_SECONDS = 5  # between lines about a download
 TICKS_PER_LINE = 6  # between lines about the runs
 MOST_FAILURES_SHOWN = 10
 KILLED = "it was killed: out of time, memory or disk, or cancelled"
-
-
-def _says_something(record: logging.LogRecord) -> bool:
-    """Snakemake prints these for every job, however quiet it is told to be."""
-    return not str(record.msg).startswith(("Select jobs to execute", "Execute ", "Touching output"))
+# Snakemake prints these for every job, however quiet it is told to be.
+CHATTER = ("Select jobs to execute", "Execute ", "Touching output")
+CARRY_ON = "Finished work is kept, and the same command carries on."
 
 
 def _status(job: Job) -> Status | None:
@@ -36,11 +35,24 @@ class Progress:
         self.began = time.monotonic()
         self._shown: set[str] = set()
         self._notices: set[str] = set()
+        self._is_interrupted = False
 
     def start(self) -> None:
-        logging.getLogger("snakemake.logging").addFilter(_says_something)
+        logging.getLogger("snakemake.logging").addFilter(self._is_worth_showing)
+        # Until now Ctrl-C simply ended the process. From here on Snakemake must stop its jobs.
+        signal.signal(signal.SIGINT, self._interrupt)
         self._show([self.runs_line()])
         Thread(target=self._follow, daemon=True).start()
+
+    def _is_worth_showing(self, record: logging.LogRecord) -> bool:
+        """After Ctrl-C, Snakemake would report each job that it stops as a failure."""
+        text = str(record.msg)
+        is_about_ctrl_c = self._is_interrupted or "SIGINT" in text  # a job may get it before we do
+        return not (is_about_ctrl_c or text.startswith(CHATTER))
+
+    def _interrupt(self, *_: object) -> None:
+        self._is_interrupted = True
+        raise KeyboardInterrupt
 
     def _follow(self) -> None:
         for tick in count(1):
@@ -94,6 +106,8 @@ class Progress:
         return line
 
     def failures(self) -> str:
+        if self._is_interrupted:
+            return f"\nInterrupted. {CARRY_ON}"
         layout = self.jobs.plan.layout
         statuses = filter(
             None, map(Status.read, sorted((layout.workspace / "status").glob("*/*.json")))
@@ -106,8 +120,7 @@ class Progress:
             if status.state != "done"
         ]
         lines = [
-            f"\nTables and figures in {layout.folder} are not up to date. Finished work is kept, "
-            "and the same command carries on.",
+            f"\nTables and figures in {layout.folder} are not up to date. {CARRY_ON}",
             *found[:MOST_FAILURES_SHOWN],
         ]
         if len(found) > MOST_FAILURES_SHOWN:

@@ -89,8 +89,8 @@ class Client:
         """What to minimise, given a batch's ordinary loss."""
         return loss
 
-    def gradient(self, gradients: Weights, weights: Weights) -> None:
-        """Change `gradients`, just before an optimiser steps the model that will be sent."""
+    def gradient(self, gradients: Weights, weights: Weights) -> Weights | None:
+        """Change `gradients`, or return others, before an optimiser steps the model to be sent."""
 
     def update(self, weights: Weights) -> Weights:
         """The parameters to send, given the trained ones."""

@@ -3,12 +3,13 @@
 Such state would pass from one client to the next, and be lost when a run is resumed.
 """
 
+import gc
 import pickle
 import random
 import zlib
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 from itertools import count
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
@@ -20,6 +21,7 @@ from torch import Tensor, nn
 from fedstudy.core.errors import UserError
 
 SCALARS = (bool, int, float, complex, str, bytes, type(None), np.generic, count)
+CachedFunction = type(cache(len))  # what functools.cache and lru_cache make
 Description = dict[str, Any]
 
 
@@ -33,6 +35,7 @@ class StateWalker:
     def __init__(self, own_modules: Collection[str], tracked: Iterable[Tensor] = ()) -> None:
         self.own_modules = own_modules
         self.tracked = {id(tensor) for tensor in tracked}
+        self.cached: list[tuple[str, Any]] = []  # the results that cached functions hold, by path
 
     def describe(self, roots: Mapping[str, Any]) -> Description:
         """A small value for each path, such as "net.layers[0].calls"."""
@@ -46,6 +49,8 @@ class StateWalker:
             elif id(value) not in seen:
                 seen[id(value)] = value
                 found[path] = self._summary(value)
+                if isinstance(value, CachedFunction) and value.__module__ in self.own_modules:
+                    self.cached += [(f"{path}()", result) for result in _cached_results(value)]
                 waiting.extend((path + step, inner) for step, inner in self._children(value))
         return found
 
@@ -69,6 +74,8 @@ class StateWalker:
             yield ".state", generator_state
         elif isinstance(value, MethodType):
             yield from ((".__self__", value.__self__), (".__func__", value.__func__))
+        elif isinstance(value, staticmethod | classmethod):
+            yield "", value.__func__
         elif isinstance(value, partial):
             yield from ((".func", value.func), (".args", value.args), (".keywords", value.keywords))
         elif isinstance(value, nn.Module | SimpleNamespace) or self._is_own(value):
@@ -88,10 +95,26 @@ def _attributes(value: Any) -> Iterator[tuple[str, Any]]:
         if not (name.startswith("__") or is_mode or is_empty):
             yield name, inner
     if isinstance(value, FunctionType):
-        yield "defaults", (value.__defaults__, value.__kwdefaults__)
+        code, defaults = value.__code__, value.__defaults__ or ()
+        names = code.co_varnames[code.co_argcount - len(defaults) : code.co_argcount]
+        yield from zip(names, defaults, strict=False)
+        yield from (value.__kwdefaults__ or {}).items()
         for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
             if name != "__class__":
                 yield name, _content(cell)
+
+
+def _cached_results(function: Any) -> Iterator[Any]:
+    """What functools.cache or lru_cache holds. Only the garbage collector can list that."""
+    is_bounded = function.cache_parameters()["maxsize"] is not None
+    for held in gc.get_referents(function):
+        if type(held) is not dict:
+            yield held
+        elif not is_bounded and held is not vars(function):
+            yield from held.values()
+        # A bounded cache lists its results directly, beside a dictionary of its own links.
+        elif not all(type(link).__name__ == "_lru_list_elem" for link in held.values()):
+            yield held
 
 
 def _content(cell: Any) -> Any:
@@ -125,21 +148,28 @@ class GlobalsGuard:
     """Refuses plug-ins whose globals or class attributes change while a run trains."""
 
     def __init__(self) -> None:
-        self._before: dict[str, Description] = {}
+        # By id and path. The object is kept too, so that no other can get its id.
+        self._before: dict[tuple[int, str], tuple[Any, Description]] = {}
 
     def check(self, modules: list[ModuleType], weights: Iterable[Tensor]) -> None:
-        """Compare each module with how it was when this was first called for it."""
+        """Compare each module, and each result that it has cached, with how it was first seen."""
         walker = StateWalker({module.__name__ for module in modules}, weights)
         for module in modules:
             variables = {n: v for n, v in _attributes(module) if not isinstance(v, ModuleType)}
-            now = walker.describe(variables)
-            before = self._before.setdefault(module.__name__, now)
-            changed = [path for path in {**before, **now} if before.get(path) != now.get(path)]
-            if changed:
-                file = str(module.__file__).rpartition("/")[2]
-                raise UserError(
-                    f"{changed[0]} in {file} changed during training. A global or a class "
-                    "attribute would pass between clients, and be lost when a run resumes. Keep it "
-                    "in a client's self.state, in an attribute that the strategy's __init__ sets, "
-                    "or in a model's buffer. For a constant, use functools.cache"
-                )
+            self._compare(module, walker.describe(variables), module)
+            results, walker.cached = walker.cached, []
+            for path, result in results:
+                self._compare(result, walker.describe({path: result}), module, path)
+
+    def _compare(self, owner: Any, now: Description, module: ModuleType, path: str = "") -> None:
+        _, before = self._before.setdefault((id(owner), path), (owner, now))
+        changed = [path for path in {**before, **now} if before.get(path) != now.get(path)]
+        if changed:
+            file = str(module.__file__).rpartition("/")[2]
+            raise UserError(
+                f"{changed[0]} in {file} changed during training. A global, a class attribute or a "
+                "default argument would pass between clients, and be lost when a run resumes. Keep "
+                "it in a client's self.state, in an attribute that the strategy's __init__ sets, "
+                "or in a model's buffer. For a value that is made once and never changed, use "
+                "functools.cache"
+            )

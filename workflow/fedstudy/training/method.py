@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from fedstudy.core.arguments import check_attributes, instantiate
+from fedstudy.core.errors import UserError
+from fedstudy.training.batches import Batches
 from fedstudy.training.client import Client, Weights, overrides
 from fedstudy.training.gradients import before_every_step, clip_gradients
 from fedstudy.training.proximal import PROXIMAL_MU, ProximalClient
@@ -134,7 +136,9 @@ class JoinedClient:
         gradients = {name: w.grad for name, w in weights.items() if w.grad is not None}
         detached = {name: weight.detach() for name, weight in weights.items()}
         for part in self._correcting:
-            part.gradient(gradients, detached)
+            returned = part.gradient(gradients, detached)
+            if isinstance(returned, Mapping):  # as `loss` and `update` return their results
+                gradients.update(returned)
         if self.proximal and PROXIMAL_MU not in self.config.read:
             self.proximal.gradient(gradients, detached)
         for name, weight in weights.items():
@@ -157,6 +161,15 @@ class JoinedClient:
             self.config.read.add("clip_grad_norm")
 
         return before_every_step(correct_and_clip)
+
+    def fit(self, model: nn.Module, batches: Batches) -> None:
+        returned: object = self.client.fit(model, batches)  # type: ignore[func-returns-value]
+        if isinstance(returned, nn.Module) and returned is not model:
+            raise UserError(
+                "fit must train the model that it is given, and not return another. End it with "
+                "model.load_state_dict(other.state_dict())",
+                about=self.client.fit,
+            )
 
     def update(self, weights: Weights) -> Weights:
         weights = self.client.update(weights)

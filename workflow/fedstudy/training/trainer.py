@@ -115,7 +115,7 @@ class Trainer:
         client = joined.client
         read = joined.keys_obeyed() | joined.received.read
         return Response(
-            parameters=self._checked(sent, request.parameters),
+            parameters=self._checked(sent, request.parameters, client),
             buffers=self._changed_buffers(after, before),
             reply=client.reply,
             metrics={TRAIN_LOSS: loss} | client.metrics,
@@ -132,7 +132,10 @@ class Trainer:
         with self._outside_a_round(joined):
             own = joined.client.personalize(model, batches)
         if not isinstance(own, nn.Module | None):
-            raise UserError(f"personalize must return a model, not {type(own).__name__}")
+            raise UserError(
+                f"personalize must return a model, not {type(own).__name__}",
+                about=joined.client.personalize,
+            )
         own = model if own is None else own
         if self.method.finetune:
             request = replace(request, config={**request.config, **self.method.finetune})
@@ -213,13 +216,14 @@ class Trainer:
         return copied({name: after[name] for name in changed})
 
     @staticmethod
-    def _checked(sent: Any, start: Weights) -> Weights:
+    def _checked(sent: Any, start: Weights, client: Client) -> Weights:
         for name, weight in start.items():
             found = sent.get(name) if isinstance(sent, Mapping) else None
             if not isinstance(found, Tensor) or found.shape != weight.shape:
                 raise UserError(
                     f"the client's update must return a tensor of shape {tuple(weight.shape)} "
-                    f"for '{name}', and likewise for every other parameter"
+                    f"for '{name}', and likewise for every other parameter",
+                    about=client.update,
                 )
         return {name: sent[name] for name in start}
 
@@ -234,7 +238,9 @@ def _record_objective(client: Client, model: nn.Module) -> list[Tensor]:
         nonlocal last_inputs
         loss = objective(trained, inputs, *others, **named)
         if not isinstance(loss, Tensor) or loss.numel() != 1:
-            raise UserError("objective must return the batch's loss as a tensor of one number")
+            raise UserError(
+                "objective must return the batch's loss as a tensor of one number", about=objective
+            )
         if trained is model and inputs is not last_inputs:
             losses.append(loss.detach().reshape(()))
             last_inputs = inputs

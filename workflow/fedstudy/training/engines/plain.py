@@ -31,7 +31,7 @@ class Engine:
     ) -> float | None:
         """Train `model`. An engine that does without the client's `objective` returns the loss."""
         with joined.correcting_optimizers_of(model):
-            joined.client.fit(model, batches)
+            joined.fit(model, batches)
         return None
 
     def fit_together(
