@@ -215,7 +215,10 @@ def test_a_batch_norm_client_with_one_example_is_named_before_any_job(lab):
         (only("fedavg", personal="9.bais"), "'9.bais' fits no weight. Did you mean '9.bias'"),
         ({"attacks": {"A": "random.py:NoClient"}}, "attack 'A': NoClient must be a subclass"),
         ({"distributions": {"P": "random.py:nobody"}}, "distributions > P: .*each of the clients"),
-        ({"datasets": {"D": "random.py:NoClient"}}, "datasets > D: the function must return a dict"),
+        (
+            {"datasets": {"D": "random.py:NoClient"}},
+            "datasets > D: the function must return a dict",
+        ),
         (
             with_model("random.py:too_few_scores"),
             r"datasets > D > model: .*\(batch, 3\), not \(8, 2\)",
