@@ -93,6 +93,7 @@ TARGETS = {
     "mlp-100-clients": sgd_case("mlp", 10, clients=100, participation=0.1),
     "linear-1000-clients": sgd_case("linear", 10, clients=1000),
     "mlp-1000-clients": sgd_case("mlp", 10, clients=1000),
+    "own-mlp-1000-clients": sgd_case(f"{OWN}:HandWrittenMlp", 10, clients=1000),
     "resnet": RESNET,
     "resnet-bfloat16": replace(RESNET, training=replace(RESNET.training, precision="bfloat16")),
     "pfl-cifar": sgd_case(f"{OWN}:pfl_cnn", 10, source=CIFAR, clients=1000, participation=0.05),
@@ -103,7 +104,6 @@ OTHERS = {
     "cifar-batch-16": Case("cifar-cnn", CIFAR, training=TrainingSettings(batch_size=16)),
     "tanh-300-clients": Case(f"{OWN}:tanh_mlp", distribution="dirichlet", clients=300),
     "strided-cnn": Case(f"{OWN}:strided_cnn", clients=30, participation=0.5),
-    "own-mlp-1000-clients": sgd_case(f"{OWN}:HandWrittenMlp", 10, clients=1000),
     "linear-one-step": sgd_case("linear", 64, clients=1000),
     "mlp-one-step": sgd_case("mlp", 64, clients=1000),
 }

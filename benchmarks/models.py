@@ -30,7 +30,7 @@ class TutorialLeNet(nn.Module):
 
 
 class HandWrittenMlp(nn.Module):
-    """The layers of `mlp`, in a class of the user's own, which autograd has to train."""
+    """The layers of `mlp`, in a class of the user's own."""
 
     def __init__(self, image_shape: Shape, num_classes: int) -> None:
         super().__init__()
