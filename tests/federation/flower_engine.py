@@ -36,7 +36,8 @@ def parts_of(plan_file, run):
         strategy = assembly.build_strategy(spec, plugins)
         members = partition.examples(held_out=False)
         trainer = assembly.build_trainer(spec, plugins, Task(3), examples, members)
-    return spec, strategy, Clients(trainer, [], clipping_mod(strategy))
+    equally = spec.weighting == "equal"
+    return spec, strategy, Clients(trainer, [], clipping_mod(strategy), weigh_equally=equally)
 
 
 def main(plan_file):
