@@ -1,5 +1,6 @@
-"""Reference rows stand in the same tables, and take no part in the contest."""
+"""How reference rows and dropout show in the summary."""
 
+import pytest
 from helpers import SGD, lasting, with_model, write_npz
 
 from fedstudy.analysis.results import read_csv
@@ -10,6 +11,7 @@ def test_references_are_shown_but_are_never_the_baseline_or_ranked(lab):
     keys = {
         "strategies": {"Pooled": "centralized", "Alone": "local", "A": "fedavg", "B": "fedmedian"},
         "attacks": {"none": "none", "flip": {"kind": "sign-flip", "fraction": 0.3}},
+        "network": {"mbps": 1, "latency_ms": 10},
         "training": SGD | {"lr": 0.2},
         **with_model("linear"),
         **lasting(3, eval_every=2),
@@ -20,7 +22,8 @@ def test_references_are_shown_but_are_never_the_baseline_or_ranked(lab):
     assert summary["reference"].tolist() == [True, True, False, False]
     assert summary["rank"].isna().tolist() == [True, True, False, False]
     assert set(summary["baseline"]) == {"A"}
-    assert summary["target"].tolist() == [0.95 * summary.loc["A", "accuracy_mean"]] * 4
+    assert summary.loc["Pooled", "target"] == 0.95 * summary.loc["A", "accuracy_mean"]
+    assert (summary["modelled_time_mean"] > 0).tolist() == [False, False, True, True]
     assert summary["client_accuracy_mean"].min() > 0.5
     assert summary["settings"].nunique() == 4
     text = (folder / "overview.txt").read_text()
@@ -28,3 +31,14 @@ def test_references_are_shown_but_are_never_the_baseline_or_ranked(lab):
     assert "a round)" not in text
     rounds = read_csv(folder / "rounds.csv")
     assert set(rounds.dropna(subset="accuracy")["round"]) == {0, 2, 3}
+
+
+def test_a_client_that_drops_out_adds_nothing_to_the_others_transfer_time(lab):
+    write_npz(lab.folder / "d.npz", shape=(3, 3))
+    keys = {"network": {"mbps": 8}, **with_model("linear"), **lasting(6, dropout=0.7)}
+    folder = lab.draw(**keys)
+    rounds = read_csv(folder / "rounds.csv").iloc[1:]
+    assert rounds["clients"].min() == 0
+    seconds = (rounds["bytes_down"] / 3 + rounds["bytes_up"] / rounds["clients"].clip(1)) / 1e6
+    found = read_csv(folder / "summary.csv")["modelled_time_mean"]
+    assert found.item() == pytest.approx(seconds.mean())

@@ -20,7 +20,9 @@ def final_rounds(results: Results) -> pd.DataFrame:
 
 def per_run(results: Results) -> pd.DataFrame:
     """runs.csv with the measures that come from the rounds. Reported metrics are not among them."""
-    rounds = results.rounds[[*RUN, "round", "accuracy", "score", "loss", "diverged", *AVERAGED]]
+    rounds = results.rounds[
+        [*RUN, "round", "accuracy", "score", "loss", "diverged", "failed_clients", *AVERAGED]
+    ]
     played = rounds[rounds["round"] > 0]
     played = played.assign(modelled_time=_modelled_time(played, results.study))
     by_run = played.groupby(RUN, sort=False)
@@ -65,8 +67,10 @@ def _modelled_time(rounds: pd.DataFrame, study: Study) -> pd.Series | float:
     """Each client has a link of its own, and waits out the latency once each way."""
     if not study.network:
         return np.nan
-    bits = 8 * (rounds["bytes_down"] + rounds["bytes_up"]) / rounds["clients"]
-    return bits / (study.network.mbps * 1e6) + 2 * study.network.latency_ms / 1000
+    asked = rounds["clients"] + rounds["failed_clients"].fillna(0)
+    bits = 8 * (rounds["bytes_down"] / asked + rounds["bytes_up"] / rounds["clients"].clip(1))
+    seconds = bits / (study.network.mbps * 1e6) + 2 * study.network.latency_ms / 1000
+    return seconds.mask(bits == 0, 0.0)  # a reference row sends nothing
 
 
 def _targets(runs: pd.DataFrame, rounds: pd.DataFrame, study: Study) -> pd.Series:
