@@ -46,9 +46,9 @@ def test_the_needs_of_a_large_run_by_hand(lab):
         example_seconds=0.001,
         test_seconds=10,
     )
-    needs = needs_of(spec, 50_000, estimate, on_gpu=False)
+    needs = needs_of(spec, 50_000, 1, estimate, on_gpu=False)
     assert (needs.least_mb, needs.minutes) == (1200 + 100 * 40, 10 + 2 * 100)
-    assert needs.least_mb < needs.memory_mb < 3 * needs.least_mb
+    assert needs.least_mb < needs.memory_mb < 8000
 
 
 def test_a_run_that_cannot_fit_is_refused_with_the_figure(lab, monkeypatch):

@@ -77,6 +77,7 @@ class RunJob(Job):
     device: str
     commit: str | None
     examples: int  # in the training set
+    copies: float  # of the model that its strategy holds for each client
     redo: str | None = None  # set when the run is forced; it names the command that forced it
 
     def links(self) -> dict[Path, Path]:
@@ -92,7 +93,7 @@ class RunJob(Job):
         if not path.exists():
             return None
         estimate = Estimate.model_validate_json(path.read_bytes())
-        return needs_of(self.spec, self.examples, estimate, on_gpu=on_gpu)
+        return needs_of(self.spec, self.examples, self.copies, estimate, on_gpu=on_gpu)
 
 
 class Jobs:
@@ -176,6 +177,7 @@ class Jobs:
             device=self.plan.settings["device"],
             commit=self.plan.commit,
             examples=self.plan.sources[entry.dataset].examples,
+            copies=self.plan.study.strategies[entry.strategy].copies,
         )
 
 

@@ -43,15 +43,20 @@ class Needs(Spec):
     minutes: int
 
 
-def needs_of(spec: RunSpec, examples: int, estimate: Estimate, *, on_gpu: bool) -> Needs:
-    """`examples` is the size of the training set."""
+def needs_of(
+    spec: RunSpec, examples: int, copies: float, estimate: Estimate, *, on_gpu: bool
+) -> Needs:
+    """`examples` is the size of the training set, and `copies` the strategy's for each client."""
     replies_mb = spec.sampled * estimate.model_mb
     own_mb = estimate.process_mb + estimate.data_mb
-    copies = 3 + (4 if spec.attack else 0)  # an attack stacks the honest updates in float64
-    for_cuda_mb = CUDA_HOST_MB if on_gpu else 0
+    spare_copies = 2 if spec.strategy.is_plugin else 0.5  # a plug-in's needs are not known
+    if spec.attack:
+        spare_copies += 2  # it may stack the honest updates, in float64
+    spare_mb = SPARE_MB + own_mb / 4 + spare_copies * replies_mb + (CUDA_HOST_MB if on_gpu else 0)
+    least_mb = own_mb + copies * replies_mb
     return Needs(
-        least_mb=math.ceil(own_mb + replies_mb),
-        memory_mb=math.ceil(SPARE_MB + 1.25 * own_mb + copies * replies_mb + for_cuda_mb),
+        least_mb=math.ceil(least_mb),
+        memory_mb=math.ceil(least_mb + spare_mb),
         card_mb=_card_mb(spec, estimate),
         minutes=_minutes(spec, examples, estimate),
     )

@@ -72,6 +72,7 @@ class Scaffold(Averaging):
     """Control variates that correct each client's drift."""
 
     builder = f"{PACKAGE}.scaffold:Scaffold"
+    copies = 2
     client_side = f"{PACKAGE}.scaffold:ScaffoldClient"
     server_learning_rate: ServerRate = 1.0
     weighting: Weighting = "equal"
@@ -112,12 +113,14 @@ class FedMedian(StrategyKind):
     """The median in each coordinate."""
 
     builder = f"{PACKAGE}.median:Median"
+    copies = 2.5
 
 
 class TrimmedMean(StrategyKind):
     """The mean in each coordinate, without the extremes."""
 
     builder = f"{PACKAGE}.trimmed_mean:TrimmedMean"
+    copies = 2.5
     beta: NonNegative = Field(default=0.2, lt=0.5, description="The share left out at each end")
 
     def objection(self, sampled: int, training: TrainingSettings) -> str | None:

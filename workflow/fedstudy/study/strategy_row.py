@@ -67,6 +67,7 @@ class StrategyKind(Kind):
     client_side: ClassVar[str | None] = None  # module:name of what the method adds to any client
     private: ClassVar[bool] = False  # whether an epsilon holds for it
     clips: ClassVar[bool] = False
+    copies: ClassVar[float] = 1  # of the model that a round holds in memory, for each client
     needs_every_reply: ClassVar[bool] = False
     is_reference: ClassVar[bool] = False  # whether it trains without federating
 
