@@ -42,3 +42,16 @@ def test_a_client_that_drops_out_adds_nothing_to_the_others_transfer_time(lab):
     seconds = (rounds["bytes_down"] / 3 + rounds["bytes_up"] / rounds["clients"].clip(1)) / 1e6
     found = read_csv(folder / "summary.csv")["modelled_time_mean"]
     assert found.item() == pytest.approx(seconds.mean())
+
+
+def test_dropout_reaches_no_reference(lab):
+    rows = {"Pooled": "centralized", "Alone": "local"}
+    assert (
+        lab.plan(strategies=rows, **lasting(2, dropout=0.5)).runs == lab.plan(strategies=rows).runs
+    )
+
+
+def test_a_clients_own_model_that_diverges_marks_its_run(lab):
+    row = {"kind": "fedavg", "finetune": {"epochs": 2, "lr": 1e30}}
+    folder = lab.draw(strategies={"A": "fedavg", "B": row}, training=SGD, **with_model("mlp"))
+    assert read_csv(folder / "summary.csv")["diverged"].tolist() == [0, 1]

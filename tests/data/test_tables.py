@@ -150,6 +150,7 @@ def test_digits_that_could_be_thousands_or_decimals_are_not_guessed(read):
         ("remark", [f"felt ill for {number % 30} days" for number in range(40)], "free text"),
         ("seen", [f"2020-01-{1 + number % 15:02}" for number in range(40)], "dates"),
         ("record", np.random.default_rng(0).permutation(40) + 1000, "numbers the rows"),
+        ("chart", np.random.default_rng(0).integers(10**6, 10**7, 40), "numbers the rows"),
         ("patientId", [number // 4 for number in range(40)], "named like an identifier"),
     ],
 )

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from helpers import numbers, only
+from helpers import numbers, only, with_model
 
 from fedstudy.analysis.results import read_csv
 from fedstudy.core.errors import UserError
@@ -104,3 +104,8 @@ def test_tuned_paths_that_end_alike_stay_apart_and_hidden(lab):
     shown = [json.loads(text)["client.prior"] for text in read_csv(folder / "tuning.csv")["tuned"]]
     assert shown == ["w.txt (number 1)", "w.txt (number 2)"]
     assert all(text in (folder / "study.yaml").read_text() for text in shown)
+
+
+def test_moon_is_refused_where_no_layer_makes_features(lab):
+    with pytest.raises(UserError, match="MOON needs a model with a trained layer"):
+        lab.trial(**only("moon"), **with_model("linear"))

@@ -228,7 +228,8 @@ def test_an_installed_copy_works_in_an_empty_folder_with_a_space(tmp_path, origi
         ("-d quick", None),
         ("--until paper", None),
         ("--configfile my.yaml", None),
-        ("--report quick", None),
+        ("--report quick", "quick"),
+        ("--report mine.html", None),
     ],
 )
 def test_the_study_may_stand_anywhere_among_the_options(typed, found):

@@ -58,7 +58,7 @@ def test_reported_metrics_reach_the_summary_a_table_and_a_curve(tmp_path):
     assert ",=" not in (tmp_path / "summary.csv").read_text().splitlines()[0]
 
     table = tables_of(results)["e.metrics"]
-    assert table.columns[3:] == ["train_loss ↓", "update_norm", *ODD_NAMES, "share (%) ↑"]
+    assert table.columns[3:] == ["train_loss", "update_norm", *ODD_NAMES, "share (%) ↑"]
     assert lines_of(table)[1].endswith("−21 ± 1 *90 ± 0")
     assert "share: Of updates kept." in table.notes
     assert table_source(table).count(r"\begin{tabular}") == 2

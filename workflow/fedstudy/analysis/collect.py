@@ -106,13 +106,15 @@ def _run_row(plan: Plan, entry: Entry, record: Record) -> dict[str, Any]:
     # Where clients use their own models, each is also held to its own constant answer.
     constants = final.get("test_constant", [final.get("constant_score")])
     is_private = plan.study.strategies[entry.strategy].private
+    own_model_diverged = any(final.get("own_model_diverged", []))
+    has_diverged = last["diverged"] or own_model_diverged
     tuned = tuned_without_places(plan.study, entry)
     return _labels(entry) | {
         "tuned": json.dumps(tuned, ensure_ascii=False) if tuned else "",
         "accuracy": last.get("accuracy"),
         "score": _score(last),
-        "diverged": last["diverged"],
-        "collapsed": answers["collapsed"] and not last["diverged"],
+        "diverged": has_diverged,
+        "collapsed": answers["collapsed"] and not has_diverged,
         "balanced_accuracy": answers["balanced_accuracy"],
         "holdout_accuracy": holdout_accuracy(record),
         "worst_client_accuracy": pd.Series(final["holdout_accuracy"], dtype=float).min(),
@@ -122,6 +124,7 @@ def _run_row(plan: Plan, entry: Entry, record: Record) -> dict[str, Any]:
         **across_clients(_client_scores(final, "test"), metric.sign),
         "constant_score": pd.Series(constants, dtype=float).mean(),
         "personalised": final["personalised"],
+        "own_model_diverged": own_model_diverged,
         "noise_multiplier": spec.strategy.arguments["noise_multiplier"] if is_private else None,
         "key": spec.key,
         "settings": settings_digest(plan, entry),

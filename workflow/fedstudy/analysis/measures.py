@@ -33,6 +33,7 @@ def per_run(results: Results) -> pd.DataFrame:
     runs = runs.join(_last_rounds(played)).reset_index().merge(results.runs, on=RUN)
     runs = with_directions(runs, results.study)
 
+    runs["diverged"] |= runs["own_model_diverged"]
     # A diverged model also gives one answer, but is counted once. Nor does it matter what the
     # global model answers where clients use their own.
     runs["collapsed"] &= ~runs["diverged"] & ~runs["personalised"]

@@ -26,6 +26,7 @@ def upgrade_runs(runs: pd.DataFrame, provenance: dict[str, Any]) -> pd.DataFrame
         "engine": "",
         "client_accuracy": np.nan,
         "personalised": False,
+        "own_model_diverged": False,
     }
     return _with_defaults(runs, defaults)
 

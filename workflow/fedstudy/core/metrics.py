@@ -55,7 +55,7 @@ FINAL_METRICS = {
         "The accuracy on all clients' holdout data, each with its own model", FRACTION, "higher"
     ),
     "worst_client_accuracy": Metric(
-        "The global model's lowest accuracy on any client's holdout data", FRACTION, "higher"
+        "The lowest accuracy of any client's own model on its holdout data", FRACTION, "higher"
     ),
     "client_accuracy": Metric(
         "The mean over clients of each one's own model on its own test data", FRACTION, "higher"
@@ -86,8 +86,8 @@ STATISTICS = ("mean", "std", "ci_low", "ci_high")
 
 _LABELS = "experiment dataset distribution attack strategy seed round"
 _RUN_COLUMNS = """
-    diverged collapsed personalised reference engine tuned chosen noise_multiplier key settings
-    hardware commit seconds metric constant_score
+    diverged own_model_diverged collapsed personalised reference engine tuned chosen
+    noise_multiplier key settings hardware commit seconds metric constant_score
 """
 _SUMMARY_COLUMNS = """
     seeds target reached_target epsilon baseline difference p_value p_holm verdict

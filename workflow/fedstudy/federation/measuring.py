@@ -100,6 +100,10 @@ class Tester:
                 if own_model:
                     constant = self._constant(true_targets[members[client]], on_test.targets)
                     row["test_constant"] = self._client_score(constant)
+                    losses = [
+                        self._measure(p)["loss"] for p in (on_test, held_out) if len(p.targets)
+                    ]
+                    row["own_model_diverged"] = not all(map(math.isfinite, losses))
             each.append(row)
             if self.metric and len(held_out.targets):
                 all_held_out.append(held_out)

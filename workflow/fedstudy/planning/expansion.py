@@ -174,7 +174,7 @@ class Cell:
 
     def _protocol(self, row: StrategyKind) -> dict[str, Any]:
         """Fields of the spec. Each is empty at its default, and so stays out of the key."""
-        dropout = 0 if isinstance(row, Centralized) else self.experiment.dropout
+        dropout = 0 if row.is_reference else self.experiment.dropout  # it has no link to lose
         if dropout and row.needs_every_reply:
             self._refuse(
                 ("strategies", self.labels["strategy"]),

@@ -52,7 +52,13 @@ def needs_of(
     spare_copies = 2 if spec.strategy.is_plugin else 0.5  # a plug-in's needs are not known
     if spec.attack:
         spare_copies += 2  # it may stack the honest updates, in float64
-    spare_mb = SPARE_MB + own_mb / 4 + spare_copies * replies_mb + (CUDA_HOST_MB if on_gpu else 0)
+    if spec.compression:
+        spare_copies += 1  # what each client has not yet sent
+    working_mb = own_mb / 4
+    if spec.client:  # it may run further models, and keep one
+        spare_copies += 1
+        working_mb += estimate.process_mb
+    spare_mb = SPARE_MB + working_mb + spare_copies * replies_mb + (CUDA_HOST_MB if on_gpu else 0)
     least_mb = own_mb + copies * replies_mb
     return Needs(
         least_mb=math.ceil(least_mb),

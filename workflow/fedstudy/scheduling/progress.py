@@ -12,6 +12,7 @@ from threading import Thread
 from fedstudy.planning.jobs import Job, Jobs, RunJob
 from fedstudy.planning.tuning import needed_entries
 from fedstudy.running.status import Status
+from fedstudy.scheduling.launcher import launcher_command
 
 TICK_SECONDS = 5  # between lines about a download
 TICKS_PER_LINE = 6  # between lines about the runs
@@ -36,6 +37,7 @@ class Progress:
         self._shown: set[str] = set()
         self._notices: set[str] = set()
         self._is_interrupted = False
+        self._launcher = launcher_command(jobs.plan.layout)
 
     def start(self) -> None:
         logging.getLogger("snakemake.logging").addFilter(self._is_worth_showing)
@@ -45,10 +47,10 @@ class Progress:
         Thread(target=self._follow, daemon=True).start()
 
     def _is_worth_showing(self, record: logging.LogRecord) -> bool:
-        """After Ctrl-C, Snakemake would report each job that it stops as a failure."""
+        """`failures` says why a job of ours failed, where Snakemake would only show its command."""
         text = str(record.msg)
-        is_about_ctrl_c = self._is_interrupted or "SIGINT" in text  # a job may get it before we do
-        return not (is_about_ctrl_c or text.startswith(CHATTER))
+        is_failed_job = "CalledProcessError" in text and self._launcher in text
+        return not (self._is_interrupted or is_failed_job or text.startswith(CHATTER))
 
     def _interrupt(self, *_: object) -> None:
         self._is_interrupted = True

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity
 
+from fedstudy.core.errors import UserError
 from fedstudy.training.batches import Batches
 from fedstudy.training.client import Client
 
@@ -33,6 +34,8 @@ class Moon(Client):
 
     def objective(self, model: nn.Module, inputs: Tensor, targets: Tensor) -> Tensor:
         features, outputs = self.forward(model, inputs)
+        if not features.requires_grad:
+            raise UserError("MOON needs a model with a trained layer before its last, such as mlp")
         with torch.no_grad():
             near = self.forward(self.global_model, inputs)[0]
             far = self.forward(self.previous_model, inputs)[0]

@@ -100,7 +100,8 @@ def _by_name(experiment: ExperimentResults, axes: Axes, rows: pd.DataFrame, widt
         axes.vlines(x, seeds["min"], seeds["max"], color=style["color"], linewidth=1)
         axes.plot(x, seeds["mean"], **style)
     room = width // len(names)
-    is_upright = max(map(len, names)) > 2 * room or room < 6
+    longest_word = max(len(word) for name in names for word in name.split())
+    is_upright = max(map(len, names)) > 2 * room or longest_word > room
     labels = [
         fill(name, 20 if is_upright else room, max_lines=2, placeholder="…") for name in names
     ]

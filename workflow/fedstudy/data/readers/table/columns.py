@@ -19,8 +19,11 @@ MISSING_LEVEL = "(missing)"
 MOST_CATEGORIES = 100
 MOST_NUMBERED_CATEGORIES = 12  # that start with a digit, as ranges of age do
 FEWEST_ROWS_TO_JUDGE = 20  # below this, any column's values may all differ
+DIGITS_OF_A_CODE = 7  # or more, and equally many in every row
 LEAST_SPREAD = 0.1  # of a category's column, so that a rare one is scaled up tenfold at most
-IDENTIFIER_NAME = re.compile(r"(?i:^(.*[\W_])?(id|uuid)$|^id[\W_]|^index$|^unnamed: )|[a-z]I[dD]$")
+IDENTIFIER_NAME = re.compile(
+    r"(?i:^(.*[\W_])?(id|uuid|mrn)$|^id[\W_]|^index$|^unnamed: )|[a-z]I[dD]$"
+)
 
 
 class TableColumn:
@@ -116,8 +119,11 @@ class Categories:
 
 
 def numbers_the_rows(values: np.ndarray) -> bool:
-    """Whether these are whole numbers that all differ, and that rise or leave few gaps."""
+    """Whether these are whole numbers that all differ, and rise, leave few gaps or are codes."""
     if len(values) < FEWEST_ROWS_TO_JUDGE or (values % 1 != 0).any():
         return False
     steps = np.diff(np.sort(values))
-    return bool(steps.min() > 0 and (np.median(steps) == 1 or (np.diff(values) > 0).all()))
+    rises = (np.diff(values) > 0).all()
+    lengths = {len(f"{value:.0f}") for value in (values.min(), values.max())}
+    are_codes = len(lengths) == 1 and min(lengths) >= DIGITS_OF_A_CODE
+    return bool(steps.min() > 0 and (np.median(steps) == 1 or rises or are_codes))
