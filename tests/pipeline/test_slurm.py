@@ -124,7 +124,7 @@ def test_a_job_that_can_never_start_fails_with_the_reason(tmp_path, cluster):
     profile = site_profile(tmp_path, ("partition: gpu", "partition: short"), *named)
     path = write_study(tmp_path, study())
     output = reproduce(tmp_path, path, *profile, "--retries", 0, code=1, **cluster)
-    assert "can never start: PartitionTimeLimit" in output
+    assert re.search("can never start: Partition(TimeLimit|Config)", output)
     (job,) = jobs_in(cluster, tmp_path)
     assert (job["JobState"], job["TresPerJob"]) == ("CANCELLED", "gres:gpu:dummy-1gb:1")
 

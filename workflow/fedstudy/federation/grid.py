@@ -13,6 +13,7 @@ from flwr.serverapp import Grid
 from fedstudy.core.errors import UserError, during
 from fedstudy.federation.compression import Uplink
 from fedstudy.federation.idle_clients import IdleClients
+from fedstudy.federation.messages import free_parameters
 from fedstudy.federation.transport import deliver
 from fedstudy.federation.wire import FIRST_NODE, act_as_server, is_drop_out
 
@@ -133,6 +134,8 @@ class LocalGrid(Grid):
         self.traffic.comm_time += perf_counter() - began
         delivery = deliver(replies)
         self.traffic.bytes_up += delivery.size
+        for reply in replies:  # the delivered copies take their place
+            free_parameters(reply)
         began = perf_counter()
         if self.uplink:
             for (_, request), reply in zip(requests, delivery.messages, strict=True):

@@ -94,7 +94,15 @@ def parameter_views(message: Message) -> Arrays:
 
 
 def set_parameters(message: Message, arrays: Arrays) -> None:
-    message.content[model_key(message)] = to_record(arrays)
+    record = to_record(arrays)
+    free_parameters(message)
+    message.content[model_key(message)] = record
+
+
+def free_parameters(reply: Message) -> None:
+    """Flower's records refer to themselves, so dropping one frees nothing until Python collects."""
+    if reply.has_content() and reply.content.array_records:
+        reply.content[model_key(reply)].clear()
 
 
 def metrics_of(message: Message) -> MetricRecord:

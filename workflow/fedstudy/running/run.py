@@ -117,6 +117,7 @@ class Attempt:
                 next_save = before_saving + (perf_counter() - before_saving) / CHECKPOINT_SHARE
             print(_log_line(rows[-1], last), flush=True)
             status.update(round=number)
+            gc.collect()  # only this frees the round's messages, which refer to themselves
         if (tested := self.simulation.with_test(rows[-1])) is not rows[-1]:
             self.record[UNTESTED], rows[-1] = rows[-1], tested
             print(_log_line(tested, last), flush=True)

@@ -11,8 +11,8 @@ from fedstudy.federation.messages import (
     PARAMETERS,
     WEIGHT,
     Arrays,
+    free_parameters,
     from_record,
-    model_key,
     parameters_of,
     to_record,
 )
@@ -50,8 +50,7 @@ class FixedClipping(DifferentialPrivacyServerSideFixedClipping):
             cleaned.append(
                 _equally_weighted(barely_moved(start) if is_zero else parameters_of(reply))
             )
-            if not reply.has_error():
-                del reply.content[model_key(reply)]  # so that memory holds each model only once
+            free_parameters(reply)  # so that memory holds each model only once
         return super().aggregate_train(server_round, cleaned)
 
 

@@ -200,6 +200,7 @@ class Trainer:
         losses = _record_objective(joined.client, model)
         with in_precision(joined.client._settings, self.examples.inputs.device):
             loss = self.engine.fit(joined, model, batches, has_own_loop=self.method.has_own_loop)
+        del vars(joined.client)["objective"]  # a cycle, which would keep the weights in memory
         if loss is not None:
             return loss
         if losses:
