@@ -3,9 +3,10 @@ import os
 os.environ |= {"FLWR_TELEMETRY_ENABLED": "0", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 import pytest
-from helpers import Lab
+from helpers import ROOT, Lab
 from hypothesis import settings
 
+os.environ.setdefault("FEDSTUDY_KERNELS", str(ROOT / ".pytest_cache" / "kernels"))
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 

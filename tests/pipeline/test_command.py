@@ -307,3 +307,17 @@ def test_ctrl_c_stops_the_jobs_and_says_only_that(tmp_path):
     assert output.splitlines()[-1].startswith("Interrupted. Finished work is kept")
     assert "Exception" not in output
     lock(next(tmp_path.glob("results/cache/runs/*/lock")), wait=True).close()  # the job has gone
+
+
+def test_a_file_that_a_plugin_leaves_open_is_written(tmp_path):
+    (tmp_path / "p.py").write_text(
+        "from flwr.serverapp.strategy import FedAvg\n"
+        "LOG = open('mine.log', 'a')\n"
+        "class Logging(FedAvg):\n"
+        "    def aggregate_train(self, number, replies):\n"
+        "        LOG.write(str(number))\n"
+        "        return super().aggregate_train(number, replies)\n"
+    )
+    path = write_study(tmp_path, study(strategies={"S": "p.py:Logging"}))
+    reproduce(tmp_path, path, "--until", "federate")
+    assert (tmp_path / "mine.log").read_text() == "12"

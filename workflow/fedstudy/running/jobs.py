@@ -4,11 +4,13 @@ A job imports only what it needs, since torch and seaborn take a second each.
 """
 
 import argparse
+import gc
+import io
 import json
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fedstudy.core.errors import UserError, explain
@@ -132,7 +134,19 @@ def _reporting(
             print(f"error: {cause}", file=sys.stderr, flush=True)
             status.update(state="failed", message=cause)
             raise SystemExit(1) from None
+        finally:
+            if plugins.wrote_files:
+                _flush_open_files()
     status.update(state="done")
+
+
+def _flush_open_files() -> None:
+    """A plug-in may leave its own file open, and a warm job ends without Python's usual exit."""
+    gc.unfreeze()  # or `get_objects` would leave out what the run has frozen
+    for file in gc.get_objects():
+        if issubclass(type(file), io.IOBase):
+            with suppress(OSError, ValueError):
+                file.flush()
 
 
 def _run_cached_job(options: argparse.Namespace) -> None:

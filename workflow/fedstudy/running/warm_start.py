@@ -5,6 +5,7 @@ command that Snakemake runs is only `hand_over`, which stands in for the fork un
 This file is also run as a script, and so imports nothing but the standard library.
 """
 
+import atexit
 import importlib
 import json
 import os
@@ -44,9 +45,9 @@ def serve(descriptor: int, modules: list[str], run: Callable[[list[str]], None])
         if os.fork() == 0:
             listener.close()
             _become_job(connection, run)
-            return
+            break
         connection.close()
-    os._exit(0)  # tidying up the libraries would take a second
+    os._exit(0)  # an ordinary exit would spend half a second on taking the libraries apart
 
 
 def _become_job(connection: socket.socket, run: Callable[[list[str]], None]) -> None:
@@ -57,8 +58,7 @@ def _become_job(connection: socket.socket, run: Callable[[list[str]], None]) -> 
         os.close(theirs)
     with connection.makefile("rb") as request:
         arguments = json.loads(request.readline())
-    finished = threading.Event()
-    threading.Thread(target=_end_with_stand_in, args=(connection, finished), daemon=True).start()
+    threading.Thread(target=_end_with_stand_in, args=(connection,), daemon=True).start()
     status = 0
     try:
         run(arguments)
@@ -67,17 +67,16 @@ def _become_job(connection: socket.socket, run: Callable[[list[str]], None]) -> 
     except Exception:
         traceback.print_exc()
         status = 1
+    atexit._run_exitfuncs()
     sys.stdout.flush()
-    finished.set()
     connection.sendall(bytes([status]))
 
 
-def _end_with_stand_in(connection: socket.socket, finished: threading.Event) -> None:
+def _end_with_stand_in(connection: socket.socket) -> None:
     """Whoever stops the command that Snakemake started means to stop the job."""
     with suppress(OSError):
         connection.recv(1)
-    if not finished.is_set():
-        os._exit(KILLED)
+    os._exit(KILLED)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
 from fedstudy.planning.isolation import TRAINING_ENVIRONMENT
 from fedstudy.planning.layout import Layout
 
@@ -34,8 +36,9 @@ def launcher_command(layout: Layout) -> str:
 def launcher_script(layout: Layout, python: str) -> str:
     """It runs `fedstudy.running.jobs` from the snapshot, through a server if there is one."""
     code, specs = layout.code.absolute(), layout.specs.absolute()
-    kernels = {"FEDSTUDY_KERNELS": str(layout.cache.root.absolute() / "kernels")}
-    variables = TRAINING_ENVIRONMENT | MEMORY_ENVIRONMENT | kernels
+    # Compiled kernels depend on no study, so all of a user's studies share them.
+    kernels = os.getenv("FEDSTUDY_KERNELS") or str(user_cache_path("fedstudy") / "kernels")
+    variables = TRAINING_ENVIRONMENT | MEMORY_ENVIRONMENT | {"FEDSTUDY_KERNELS": kernels}
     exports = "\n".join(f"export {name}={shlex.quote(text)}" for name, text in variables.items())
     hand_over = shlex.join([python, "-I", "-S", str(code / "fedstudy/running/warm_start.py")])
     # PYTHONPATH is left alone, since a site's torch may need it. -P keeps out the working folder.
