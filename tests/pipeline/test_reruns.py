@@ -188,7 +188,7 @@ def test_a_co_author_draws_the_folder_again_with_nothing_else(finished, tmp_path
     sent = shutil.copytree(finished / "results/s", tmp_path / "from Ana")
     shutil.rmtree(sent / "tables")
     reproduce(tmp_path, sent.name)
-    for name in ("tables/main.tex", "summary.csv", "report.html"):
+    for name in ("tables/main.tex", "figures/accuracy-main.png", "summary.csv", "report.html"):
         assert (sent / name).read_bytes() == (finished / "results/s" / name).read_bytes()
 
 

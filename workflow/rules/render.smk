@@ -28,10 +28,12 @@ rule figures:
     localrule: True
     conda:
         "../../envs/conda.yaml"
+    threads: 4
     params:
         job=study.launcher,
     shell:
-        "{params.job} figures --input {input.summary:q} --output {output:q} >{log:q} 2>&1"
+        "{params.job} figures --input {input.summary:q} --output {output:q} "
+        "--cores {threads} >{log:q} 2>&1"
 
 
 rule page:

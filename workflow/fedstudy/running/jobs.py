@@ -98,11 +98,12 @@ def collect(plan: Plan) -> None:
     folder.publish("paper", {}, plan=None)  # without LaTeX, an outdated PDF would stay
 
 
-def draw(plan: Plan, stage: str) -> None:
+def draw(plan: Plan, stage: str, cores: int = 1) -> None:
     from fedstudy.analysis.results import Results
-    from fedstudy.running.stages import STAGES
+    from fedstudy.running.stages import STAGES, figures
 
-    files = STAGES[stage](Results(plan.layout.folder))
+    results = Results(plan.layout.folder)
+    files = figures(results, cores) if stage == "figures" else STAGES[stage](results)
     StudyFolder(plan.layout.folder).publish(stage, files, plan.key)
 
 
@@ -173,7 +174,7 @@ def _run_study_job(options: argparse.Namespace) -> None:
         elif options.rule == COLLECT:
             collect(plan)
         else:
-            draw(plan, "summary" if options.rule == "summarise" else options.rule)
+            draw(plan, "summary" if options.rule == "summarise" else options.rule, options.cores)
         if missing := [path for path in options.output if not path.exists()]:
             raise RuntimeError(f"{missing[0]} was declared as an output, but not written")
 
@@ -185,6 +186,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--input", type=Path, nargs="*", default=[])
     parser.add_argument("--output", type=Path, nargs="+", help="the first one's name is the job's")
     parser.add_argument("--gpus", type=int, default=0, help="how many Snakemake has reserved")
+    parser.add_argument("--cores", type=int, default=1, help="likewise")
     parser.add_argument("--socket", type=int, help="for `serve`, the descriptor that it listens on")
     parser.add_argument("--preload", nargs="*", help="for `serve`, the modules that it imports")
     options = parser.parse_args(arguments)

@@ -5,11 +5,13 @@ there what earlier stages returned.
 """
 
 from collections.abc import Callable
+from multiprocessing import get_context
 
 from fedstudy.analysis.measures import per_run
 from fedstudy.analysis.results import Results, csv_bytes
 from fedstudy.analysis.summary import pool, summarise
 from fedstudy.render.contents import Contents
+from fedstudy.render.formats.canvas import Picture
 from fedstudy.render.formats.latex_table import table_source
 from fedstudy.render.outline import table_file
 from fedstudy.render.page import page_source
@@ -19,6 +21,7 @@ from fedstudy.replication import report
 from fedstudy.replication.article import article
 
 Files = dict[str, bytes]
+_inherited: list[Picture] = []  # filled only in the workers that draw figures
 
 
 def contents_of(results: Results) -> Contents:
@@ -38,11 +41,18 @@ def tables(results: Results) -> Files:
     return {table_file(one.name): table_source(one).encode() for one in contents_of(results).tables}
 
 
-def figures(results: Results) -> Files:
-    files: Files = {}
-    for picture in contents_of(results).pictures:
-        files |= picture.files()
-    return files
+def figures(results: Results, cores: int = 1) -> Files:
+    pictures = contents_of(results).pictures
+    if cores == 1:
+        drawn = [picture.files() for picture in pictures]
+    else:  # a picture cannot be pickled, so the workers inherit them all and are sent a number
+        with get_context("fork").Pool(cores, _inherited.extend, [pictures]) as workers:
+            drawn = workers.map(_draw_inherited, range(len(pictures)), chunksize=1)
+    return {name: content for files in drawn for name, content in files.items()}
+
+
+def _draw_inherited(number: int) -> Files:
+    return _inherited[number].files()
 
 
 def page(results: Results) -> Files:
