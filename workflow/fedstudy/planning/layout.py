@@ -28,6 +28,10 @@ class Cache:
     def checkpoint(self, run: str) -> Path:
         return self.root / "runs" / f"{run}.npz"
 
+    def client_files(self, run: str) -> Path:
+        """The folder of idle clients' state, which a run's longer and shorter forms share."""
+        return self.checkpoint(run).with_name("clients")
+
 
 class Layout(Spec):
     """One study's paths. A `job` is a job's name, or a Snakemake wildcard that stands for one.

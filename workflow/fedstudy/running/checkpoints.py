@@ -24,7 +24,6 @@ from fedstudy.planning.records import Record, parse_record
 
 MODEL = "model/"
 CLIENT_FILES = "client_files"
-CLIENTS_FOLDER = "clients"  # in the folder of a run
 DAMAGE = (BadZipFile, EOFError, KeyError, ValueError, RuntimeError, OSError, zlib.error)
 
 

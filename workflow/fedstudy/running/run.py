@@ -39,6 +39,7 @@ def federate(
     """Put the finished run's record and checkpoint into the cache."""
     cache, spec = job.layout.cache, job.spec
     result = cache.checkpoint(spec.name)
+    client_files = cache.client_files(spec.name)
     # A forced run trains in a folder of its own, so the old result stays until it has ended.
     working = (
         result.parent / f"{REDO}{job.redo}-{spec.rounds}" / result.name if job.redo else result
@@ -51,7 +52,7 @@ def federate(
     with lock(result.parent / "lock", wait=True):
         for leftover in result.parent.glob(f".*{PARTIAL}"):
             leftover.unlink()
-        found = checkpoints.furthest(working.parent, spec.rounds, is_current, _clients_folder(job))
+        found = checkpoints.furthest(working.parent, spec.rounds, is_current, client_files)
         if found and found.rounds_done == spec.rounds and found.is_final:
             record = found.record
             print(f"round {spec.rounds}/{spec.rounds} was already finished", flush=True)
@@ -67,11 +68,7 @@ def federate(
         write(cache.record(spec.name), json.dumps(record).encode())
         for abandoned in result.parent.glob(f"{REDO}*-{spec.rounds}"):
             shutil.rmtree(abandoned)
-        checkpoints.remove_unused_client_files(_clients_folder(job))
-
-
-def _clients_folder(job: RunJob) -> Path:
-    return job.layout.cache.checkpoint(job.spec.name).with_name(checkpoints.CLIENTS_FOLDER)
+        checkpoints.remove_unused_client_files(client_files)
 
 
 class Attempt:
@@ -87,6 +84,7 @@ class Attempt:
         self.job = job
         self.simulation = simulation
         self.began = began
+        self.client_files = job.layout.cache.client_files(job.spec.name)
         self.record: Record = {"rounds": [], "attempts": [], "reads": {}}
         if found:
             self.record = {key: value for key, value in found.record.items() if key != "final"}
@@ -94,7 +92,7 @@ class Attempt:
                 self.record["rounds"] = [*self.record["rounds"][:-1], untested]
             simulation.state = found.restore()
             print(f"resuming after round {found.rounds_done}/{job.spec.rounds}", flush=True)
-        simulation.grid.states.folder = _clients_folder(job)
+        simulation.grid.states.folder = self.client_files
         self.record |= {"format": FORMAT, "key": job.spec.key, "spec": job.spec.model_dump()}
         self.facts: dict[str, Any] = {
             "first_round": len(self.record["rounds"]),
@@ -134,7 +132,7 @@ class Attempt:
         self.record["reads"] |= self._reads_beyond_the_key()
         files = simulation.grid.states.files_for_checkpoint()
         checkpoints.save(path, self.record, simulation.global_model, simulation.state, files)
-        checkpoints.remove_unused_client_files(_clients_folder(self.job))
+        checkpoints.remove_unused_client_files(self.client_files)
 
     def _reads_beyond_the_key(self) -> Reads:
         plugins = self.simulation.plugins

@@ -161,6 +161,7 @@ class Invocation:
     def _start_servers(self) -> None:
         if not self._uses_conda():
             rules = {job.rule.name for job in self.workflow.dag.needrun_jobs()}
+            # The runs that tuning chooses are not yet among the jobs.
             training = [TRAINING] if rules & {RunJob.rule, "tune"} else []
             start_servers(self.plan.layout, [*training, ANALYSIS])
 

@@ -7,7 +7,7 @@ from fedstudy.data.store import Dataset, Partition
 from fedstudy.planning.jobs import DatasetJob, EstimateJob, Job, Jobs, PartitionJob, RunJob
 from fedstudy.planning.needs import Estimate
 from fedstudy.planning.records import finished_record
-from fedstudy.running.checkpoints import CLIENTS_FOLDER, remove_unused_client_files
+from fedstudy.running.checkpoints import remove_unused_client_files
 
 
 def is_finished(job: Job) -> bool:
@@ -55,5 +55,4 @@ def delete_unlinked(jobs: Iterable[Job]) -> None:
                 for array in job.layout.cache.dataset(job.source.key).parent.glob("*.npy"):
                     array.unlink()
             if isinstance(job, RunJob):
-                folder = job.layout.cache.checkpoint(job.spec.name).parent
-                remove_unused_client_files(folder / CLIENTS_FOLDER)
+                remove_unused_client_files(job.layout.cache.client_files(job.spec.name))
