@@ -115,7 +115,7 @@ def test_a_private_server_clips_what_it_has_decoded(lab):
         (only("p.py:clipping", compression="top-k"), "voids the privacy"),
         (only("fedavg", compression="p.py:Short"), r"decode must return a vector of \d+ numbers"),
         (only("feddyn", compression={"kind": "top-k", "error_feedback": False}), "Keep error_f"),
-        (only("local", compression="top-k"), "compression: a local row does not federate"),
+        (only("local", compression="top-k"), "compression: local does not federate"),
     ],
 )
 def test_what_cannot_work_is_refused_before_any_job(lab, row, message):

@@ -75,6 +75,8 @@ def build_strategy(spec: RunSpec, plugins: "Plugins") -> Strategy:
     _refuse_legacy(strategy)
     if not isinstance(strategy, Strategy):
         raise UserError(f"{spec.strategy.name} must be a flwr.serverapp.strategy.Strategy")
+    if optimizer := spec.server_optimizer:
+        strategy = plugins.load(optimizer)(strategy, **optimizer.arguments)
     return strategy
 
 

@@ -8,7 +8,7 @@ from typing import cast
 
 import numpy as np
 import torch
-from flwr.app import Array, ArrayRecord, Message, MetricRecord
+from flwr.app import Array, ArrayRecord, Message, MetricRecord, RecordDict
 from numpy.lib import format as npy
 
 from fedstudy.training.client import Weights
@@ -103,6 +103,13 @@ def free_parameters(reply: Message) -> None:
     """Flower's records refer to themselves, so dropping one frees nothing until Python collects."""
     if reply.has_content() and reply.content.array_records:
         reply.content[model_key(reply)].clear()
+
+
+def as_reply(parameters: Arrays, weight: float = 1) -> Message:
+    """A model that the server has made, in the form in which a strategy takes a client's."""
+    metrics = MetricRecord({WEIGHT: weight})
+    content = RecordDict({PARAMETERS: to_record(parameters), METRICS: metrics})
+    return Message(content, dst_node_id=0, message_type="train")
 
 
 def metrics_of(message: Message) -> MetricRecord:

@@ -13,7 +13,7 @@ from fedstudy.core.specs import Component, PartitionSpec, RunSpec, Spec
 from fedstudy.planning.components import Components
 from fedstudy.planning.data_components import data_components
 from fedstudy.planning.layout import Cache
-from fedstudy.study import training
+from fedstudy.study import server_optimizers, training
 from fedstudy.study.attacks import Attack
 from fedstudy.study.clients import ClientKind
 from fedstudy.study.dataset_kinds import Source
@@ -121,10 +121,11 @@ class Cell:
             strategy = self.components.resolve(row.reference, row.server_arguments)
             client = self._client(row)
             compression = self._compression(row)
+            optimizer = self._server_optimizer(row)
         strategy_client = self.components.resolve(row.client_side, {}) if row.client_side else None
         attack, attackers = (None, None) if row.is_reference else self._attack()
         metrics = self._metrics()
-        method = (strategy, client, strategy_client, compression)
+        method = (strategy, client, strategy_client, compression, optimizer)
         named = (model, *method, attack, *metrics, *of_data.values(), *augmentations)
         used = [one for one in named if one]
         with at("strategies", self.labels["strategy"]):
@@ -140,6 +141,7 @@ class Cell:
                 model=model,
                 facts_for_models=self.source.facts_for_models,
                 strategy=strategy,
+                server_optimizer=optimizer,
                 client=client,
                 strategy_client=strategy_client,
                 compression=compression,
@@ -223,6 +225,11 @@ class Cell:
             return None
         with at("compression"):
             return self.components.resolve(compression.reference, compression.keys_beyond(Kind))
+
+    def _server_optimizer(self, row: StrategyKind) -> Component | None:
+        if not row.server_optimizer:
+            return None
+        return self.components.resolve(server_optimizers.WRAPPER, row.server_optimizer.model_dump())
 
     def _partitions(self, holdout: float, seeds: list[int]) -> list[PartitionSpec]:
         place = ("distributions", self.labels["distribution"])

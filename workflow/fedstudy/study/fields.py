@@ -126,15 +126,15 @@ class Open(Kind):
         return dict(self.model_extra or {})
 
 
-def by_kind(kinds: Mapping[str, type[Kind]], plugin: type[Kind]) -> BeforeValidator:
+def by_kind(kinds: Mapping[str, type[Kind]], plugin: type[Kind] | None) -> BeforeValidator:
     """Validate a section with the class that its `kind` calls for. A bare name is a `kind`."""
-    choices = [*kinds, "file.py:name"]
+    choices = [*kinds, "file.py:name"] if plugin else list(kinds)
 
     def choose(data: Any) -> Kind:
         data = {"kind": data} if isinstance(data, str) else data
         if not isinstance(data, Mapping) or not isinstance(data.get("kind"), str):
             raise ValueError(f"give a kind, as in {{kind: {choices[0]}}}. {suggest(data, choices)}")
-        if PLUGIN.fullmatch(data["kind"]):
+        if plugin and PLUGIN.fullmatch(data["kind"]):
             return plugin.model_validate(data)
         if data["kind"] not in kinds:
             message = f"unknown kind '{data['kind']}'. {suggest(data['kind'], choices)}"

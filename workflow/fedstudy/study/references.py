@@ -1,13 +1,12 @@
 """Rows that do not federate. They show what federating gains, and what it still lacks."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
-from pydantic import model_validator
-
-from fedstudy.study.fields import StudyMistakeError
 from fedstudy.study.strategy_row import StrategyKind
 
 PACKAGE = "fedstudy.strategies"
+FEDERATED_KEYS = ("client", "personal", "compression", "server_optimizer")
+REASON = "does not federate"
 
 
 class Reference(StrategyKind):
@@ -16,18 +15,11 @@ class Reference(StrategyKind):
     builder = f"{PACKAGE}.fedavg:fedavg"
     is_reference = True
     client_class: ClassVar[str]
-    refused_keys: ClassVar[tuple[str, ...]] = ("client", "personal", "compression")
+    refusals: ClassVar = dict.fromkeys(FEDERATED_KEYS, REASON)
 
     @property
     def client_code(self) -> tuple[str, dict[str, Any]]:
         return self.client_class, {}
-
-    @model_validator(mode="after")
-    def _has_no_federated_keys(self) -> Self:
-        for key in self.refused_keys:
-            if getattr(self, key):
-                raise StudyMistakeError((key,), f"a {self.kind} row does not federate. Remove it")
-        return self
 
 
 class Centralized(Reference):
@@ -40,4 +32,4 @@ class Local(Reference):
     """A reference: each client trains a model of its own, on its own examples alone."""
 
     client_class = f"{PACKAGE}.local:Alone"
-    refused_keys = (*Reference.refused_keys, "finetune")
+    refusals: ClassVar = Reference.refusals | {"finetune": REASON}

@@ -1,17 +1,18 @@
 """The built-in strategies: their arguments, under Flower's names, and their preconditions."""
 
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
 from pydantic import Field
 
 from fedstudy.core.settings import TrainingSettings
 from fedstudy.study.clients import CLIENTS
-from fedstudy.study.fields import BelowOne, Count, NonNegative, Positive, Whole
+from fedstudy.study.fields import NonNegative, Positive
 from fedstudy.study.references import Centralized, Local
+from fedstudy.study.robust_rules import ROBUST_RULES
+from fedstudy.study.server_optimizers import Adagrad, Adam, Momentum, ServerRate, Yogi
 from fedstudy.study.strategy_row import Averaging, StrategyKind, Weighting, with_client
 
 PACKAGE = "fedstudy.strategies"
-ServerRate = Annotated[Positive, Field(description="The server's learning rate")]
 
 
 class FedAvg(Averaging):
@@ -20,45 +21,34 @@ class FedAvg(Averaging):
     builder = f"{PACKAGE}.fedavg:fedavg"
 
 
-class FedAvgM(Averaging):
+class Optimizing(Averaging):
+    """Averaging, and then a step of the server's optimiser."""
+
+    refusals: ClassVar = {"server_optimizer": "already has an optimiser at the server"}
+
+
+class FedAvgM(Momentum, Optimizing):
     """Averaging with momentum at the server."""
 
     builder = f"{PACKAGE}.fedavgm:fedavgm"
-    server_momentum: BelowOne = Field(
-        default=0.9, description="The server's momentum. Flower's default of 0 is plain FedAvg"
-    )
-    server_learning_rate: ServerRate = 1.0
 
 
-class FedAdagrad(Averaging):
+class FedAdagrad(Adagrad, Optimizing):
     """Adagrad at the server."""
 
     builder = f"{PACKAGE}.fedadagrad:fedadagrad"
-    eta: ServerRate = 0.1
-    tau: Positive = Field(default=1e-3, description="Added to the step's denominator")
 
 
-class Moments(FedAdagrad):
-    """A server's optimiser with running means of the update and of its square."""
-
-    beta_1: BelowOne = Field(default=0.9, description="The decay of the mean update")
-    beta_2: BelowOne = Field(default=0.99, description="The decay of the mean squared update")
-
-
-class FedAdam(Moments):
+class FedAdam(Adam, Optimizing):
     """Adam at the server."""
 
     builder = f"{PACKAGE}.fedadam:fedadam"
-    bias_correction: bool = Field(
-        default=True, description="Flower's correction of the rate. `false` is Reddi et al.'s rule"
-    )
 
 
-class FedYogi(Moments):
+class FedYogi(Yogi, Optimizing):
     """Yogi at the server."""
 
     builder = f"{PACKAGE}.fedyogi:fedyogi"
-    eta: ServerRate = 0.01
 
 
 class FedProx(Averaging):
@@ -100,6 +90,7 @@ class FedDyn(Averaging):
 
     builder = f"{PACKAGE}.feddyn:FedDyn"
     client_side = f"{PACKAGE}.feddyn:DynClient"
+    refusals: ClassVar = {"server_optimizer": "converges only with its own step at the server"}
     alpha: Positive = Field(default=0.01, description="The weight of the penalty")
     weighting: Weighting = "equal"
 
@@ -107,72 +98,6 @@ class FedDyn(Averaging):
         if self.compression and not self.compression.error_feedback:
             return "feddyn's server must learn the sum of a client's updates. Keep error_feedback"
         return None
-
-
-class FedMedian(StrategyKind):
-    """The median in each coordinate."""
-
-    builder = f"{PACKAGE}.median:Median"
-    copies = 2.5
-
-
-class TrimmedMean(StrategyKind):
-    """The mean in each coordinate, without the extremes."""
-
-    builder = f"{PACKAGE}.trimmed_mean:TrimmedMean"
-    copies = 2.5
-    beta: NonNegative = Field(default=0.2, lt=0.5, description="The share left out at each end")
-
-    def objection(self, sampled: int, training: TrainingSettings) -> str | None:
-        if self.beta and int(self.beta * sampled) == 0:
-            return (
-                f"beta {self.beta:g} of {sampled} clients a round trims none. Raise beta or clients"
-            )
-        return None
-
-
-class GeometricMedian(StrategyKind):
-    """The point with the least summed distance to the clients' models."""
-
-    builder = f"{PACKAGE}.geometric_median:GeometricMedian"
-
-
-class Krum(StrategyKind):
-    """The one model that lies closest to its neighbours."""
-
-    builder = f"{PACKAGE}.krum:Krum"
-    num_malicious_nodes: Whole = Field(default=1, ge=0, description="f, the attackers to allow for")
-    clients_per_attacker: ClassVar[int] = 2
-
-    def objection(self, sampled: int, training: TrainingSettings) -> str | None:
-        needed = self.clients_per_attacker * self.num_malicious_nodes + 3
-        if sampled < needed:
-            return (
-                f"{self.kind} needs {self.clients_per_attacker}f + 3 = {needed} clients a round, "
-                f"not {sampled}. Lower num_malicious_nodes (f), or raise clients"
-            )
-        return None
-
-
-class MultiKrum(Krum, Averaging):
-    """FedAvg of the models that lie closest to their neighbours."""
-
-    num_nodes_to_select: Count | None = Field(
-        default=None, description="How many to average. Without it, n − f"
-    )
-
-    def objection(self, sampled: int, training: TrainingSettings) -> str | None:
-        honest = sampled - self.num_malicious_nodes
-        if 0 < honest < (self.num_nodes_to_select or 0):
-            return f"only {honest} clients a round are sure to be honest. Lower num_nodes_to_select"
-        return super().objection(sampled, training)
-
-
-class Bulyan(Krum):
-    """Repeated Krum, followed by a trimmed mean."""
-
-    builder = f"{PACKAGE}.bulyan:Bulyan"
-    clients_per_attacker = 4
 
 
 class Clipping(StrategyKind):
@@ -235,12 +160,7 @@ STRATEGIES: dict[str, type[StrategyKind]] = {
     "fednova": FedNova,
     "feddyn": FedDyn,
     **{kind: with_client(kind) for kind in CLIENTS},
-    "fedmedian": FedMedian,
-    "trimmed-mean": TrimmedMean,
-    "geometric-median": GeometricMedian,
-    "krum": Krum,
-    "multikrum": MultiKrum,
-    "bulyan": Bulyan,
+    **ROBUST_RULES,
     "dp-fixed": DpFixed,
     "dp-adaptive": DpAdaptive,
     "dp-adaptive-flower": DpAdaptiveFlower,

@@ -25,10 +25,12 @@ from fedstudy.study.fields import (
     Open,
     StudyMistakeError,
 )
+from fedstudy.study.server_optimizers import ServerOptimizerRow
 from fedstudy.study.training import Finetune, Training
 
 TUNABLE_TRAINING = [key for key in Training.model_fields if key != "holdout"]
-TUNABLE_PARTS = ("client", "compression", "finetune")  # of a row; each has keys of its own
+# Parts of a row that have keys of their own
+TUNABLE_PARTS = ("client", "compression", "finetune", "server_optimizer")
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,14 @@ class StrategyKind(Kind):
     compression: CompressionRow | None = Field(
         default=None, description="How clients compress their updates"
     )
+    server_optimizer: ServerOptimizerRow | None = Field(
+        default=None, description="An optimiser that steps along the update that the rule gives"
+    )
     training: Training = Field(default=Training(), description="Training keys for this strategy")
     tune: dict[str, Distinct[JsonValue]] = Field(
         default={},
         description="Values to try for the strategy's arguments, training keys, and the keys of "
-        "`client`, `model`, `compression` and `finetune`, as in `client.tau`",
+        "`client`, `model`, `compression`, `finetune` and `server_optimizer`, as in `client.tau`",
     )
 
     client_side: ClassVar[str | None] = None  # module:name of what the method adds to any client
@@ -70,6 +75,7 @@ class StrategyKind(Kind):
     copies: ClassVar[float] = 1  # of the model that a round holds in memory, for each client
     needs_every_reply: ClassVar[bool] = False
     is_reference: ClassVar[bool] = False  # whether it trains without federating
+    refusals: ClassVar[dict[str, str]] = {}  # keys that this kind cannot have, each with the reason
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -144,6 +150,13 @@ class StrategyKind(Kind):
             else:
                 flat[key] = values
         return flat
+
+    @model_validator(mode="after")
+    def _has_no_refused_keys(self) -> Self:
+        for key, reason in self.refusals.items():
+            if getattr(self, key):
+                raise StudyMistakeError((key,), f"{self.kind} {reason}. Remove this key")
+        return self
 
     @model_validator(mode="after")
     def _tuned_values_are_valid(self) -> Self:
