@@ -112,7 +112,7 @@ def test_a_row_with_fewer_clients_says_so_under_every_heading(tmp_path):
         tmp_path, study, lambda labels, _: {"clients": {"A": 10, "B": 3}[labels["strategy"]]}
     )
     headed = [table for table in tables_of(results).values() if "10 clients" in table.caption]
-    assert len(headed) == 10
+    assert len(headed) == 11
     for table in headed:
         for line in lines_of(table):
             assert ("(3 a round)" in line) == ("B" in line.split())

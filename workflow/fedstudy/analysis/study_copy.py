@@ -33,8 +33,8 @@ def study_yaml(study: Study, sources: dict[str, Source]) -> bytes:
     settings = study.model_dump(exclude={*PLACES, "published", "rules"})
     settings["training"] = training.spelled_out(study.training)
     for axis in ("datasets", "strategies", "experiments"):
-        for label, row in getattr(study, axis).items():
-            settings[axis][label]["training"] = row.training.model_dump(exclude_none=True)
+        for row in settings[axis].values():
+            row["training"] = {k: v for k, v in row["training"].items() if v is not None}
     for label, row in settings["datasets"].items():
         if not study.datasets[label].is_plugin:
             row.pop("url", None)

@@ -2,8 +2,9 @@
 
 from fedstudy.study.dataset_kinds import Source
 from fedstudy.study.distributions import Given
+from fedstudy.study.experiments import MOST_CLIENTS, Experiment
 from fedstudy.study.fields import StudyMistakeError
-from fedstudy.study.schema import MOST_CLIENTS, Experiment, Study
+from fedstudy.study.schema import Study
 
 REAL_CLIENTS = "Real clients"  # the label of the distribution
 # Studies of release 0.1.0 deal these out as IID by default, even where they name clients.

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from fedstudy.analysis.results import Results
-from fedstudy.render.experiment import ExperimentResults, experiments
+from fedstudy.render.experiment import ExperimentResults, experiments, unfolded_experiments
 from fedstudy.render.formats.canvas import Picture
 from fedstudy.render.formats.table import Table
+from fedstudy.render.outline import MAIN_TOPICS
 from fedstudy.render.topics import (
     accuracy,
     attacks,
@@ -15,12 +16,14 @@ from fedstudy.render.topics import (
     comparisons,
     heterogeneity,
     measures,
+    methods,
     metrics,
     partitions,
     privacy,
     published,
     setup,
     tuning,
+    values,
 )  # fmt: skip
 
 Finding = tuple[str, list[str]]  # a headline, and its details
@@ -28,6 +31,8 @@ Finding = tuple[str, list[str]]  # a headline, and its details
 # What draws each topic. The outline says which of them an experiment gets.
 TABLES: dict[str, Callable[[ExperimentResults], Table]] = {
     "main": accuracy.main_table,
+    "values": values.table,
+    "methods": methods.table,
     "statistics": comparisons.statistics_table,
     "pooled": comparisons.pooled_table,
     "ranks": comparisons.ranks_table,
@@ -39,6 +44,7 @@ TABLES: dict[str, Callable[[ExperimentResults], Table]] = {
     "tuning": tuning.table,
 }
 FIGURES: dict[str, Callable[[ExperimentResults], list[Picture]]] = {
+    "values": values.figure,
     "partitions": partitions.figure,
     "accuracy": accuracy.bars,
     "clients": clients.figure,
@@ -77,11 +83,11 @@ class Contents:
 
     @cached_property
     def main_tables(self) -> list[Table]:
-        return [TABLES["main"](one) for one in self.experiments]
+        return [TABLES[one.tables()[0]](one) for one in self.experiments]
 
     @cached_property
     def outside_tables(self) -> list[Table]:
-        beside_published = filter(None, map(published.table, self.experiments))
+        beside_published = filter(None, map(published.table, unfolded_experiments(self.results)))
         return [*beside_published, *self.additions.outside_tables]
 
     @cached_property
@@ -90,7 +96,7 @@ class Contents:
             TABLES[topic](one)
             for one in self.experiments
             for topic in one.tables()
-            if topic != "main"
+            if topic not in MAIN_TOPICS
         ]
 
     @property

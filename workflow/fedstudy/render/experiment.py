@@ -37,7 +37,7 @@ class ExperimentResults(Outline):
         return topic != "clients" or self.results.path("per_client").exists()
 
     def own(self, frame: pd.DataFrame) -> pd.DataFrame:
-        return frame[frame["experiment"] == self.label]
+        return frame[frame["experiment"].isin(self.members)]
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -57,14 +57,15 @@ class ExperimentResults(Outline):
 
     @cached_property
     def final(self) -> pd.DataFrame:
-        return self.rounds[self.rounds["round"] == self.study.experiments[self.label].rounds]
+        return self.rounds[self.rounds["round"] == self.section.rounds]
 
     @property
     def size(self) -> str:
-        section = self.study.experiments[self.label]
-        sampled = self.study.sampled(self.label)
-        share = f" ({sampled} a round)" if sampled < section.clients else ""
-        return f"{counted(section.clients, 'client')}{share}, {counted(section.rounds, 'round')}"
+        clients = [self.study.experiments[member].clients for member in self.members]
+        sampled = [self.study.sampled(member) for member in self.members]
+        noun = "client" if max(clients) == 1 else "clients"
+        share = f" ({_span(sampled)} a round)" if sampled != clients else ""
+        return f"{_span(clients)} {noun}{share}, {counted(self.section.rounds, 'round')}"
 
     @property
     def title(self) -> str:
@@ -131,5 +132,15 @@ class ExperimentResults(Outline):
         ]
 
 
+def _span(numbers: list[int]) -> str:
+    return " to ".join(f"{number:,}" for number in sorted({min(numbers), max(numbers)}))
+
+
 def experiments(results: Results) -> list[ExperimentResults]:
+    """As the study file has them: one that lists values is one experiment."""
+    return [ExperimentResults(results, label) for label in results.study.typed_experiments()]
+
+
+def unfolded_experiments(results: Results) -> list[ExperimentResults]:
+    """With an experiment of its own for each listed value."""
     return [ExperimentResults(results, label) for label in results.study.experiments]

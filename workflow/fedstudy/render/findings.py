@@ -62,7 +62,8 @@ def _pooled(experiment: ExperimentResults) -> Iterator[str]:
 
 
 def _leaders(experiment: ExperimentResults) -> Iterator[str]:
-    settings = list(experiment.summary.groupby(experiment.setting, sort=False))
+    columns = ["experiment", *experiment.setting] if experiment.listed else experiment.setting
+    settings = list(experiment.summary.groupby(columns, sort=False))
     scores = experiment.scores
     for labels, rivals in settings[:MOST_SETTINGS]:
         leaders = _leader(rivals, scores) + _personalised_leader(rivals, scores)

@@ -54,7 +54,7 @@ def mark(row: Any) -> str:
     return f"{symbols(row)} ({row.fewer_clients:g} a round)"
 
 
-def _has_personalised_method(rows: pd.DataFrame) -> bool:
+def has_personalised_method(rows: pd.DataFrame) -> bool:
     return bool((rows["personalised"] & ~rows["reference"]).any())
 
 
@@ -63,7 +63,7 @@ def explain_symbols(rows: pd.DataFrame) -> str:
     text = " † marks a run that diverged or collapsed." if rows["is_broken"].any() else ""
     if rows["is_trivial"].any():
         text += " ¶ marks a score that is no better than one constant answer."
-    if _has_personalised_method(rows):
+    if has_personalised_method(rows):
         text += " ‡ marks the global model of a strategy whose clients use their own."
     if rows["reference"].any():
         text += " § marks a reference that does not federate."
@@ -91,7 +91,7 @@ def caveats(results: Results, rows: pd.DataFrame) -> list[str]:
     applies = {
         BROKEN_NOTE: rows["is_broken"].any(),
         _constant_note(cells, scores): rows["is_trivial"].any(),
-        PERSONALISED_NOTE.format(scores.words): _has_personalised_method(rows),
+        PERSONALISED_NOTE.format(scores.words): has_personalised_method(rows),
         REFERENCE_NOTE: rows["reference"].any(),
         FEWER_CLIENTS_NOTE: rows["fewer_clients"].notna().any(),
     }

@@ -10,11 +10,13 @@ from typing import Any
 
 from fedstudy.core.metrics import FRACTION, Score
 from fedstudy.study.distributions import Dirichlet
+from fedstudy.study.listed_values import ListedValue
 from fedstudy.study.schema import AXIS_OF, Study
 
 PAGE_HEIGHT = 7.0  # inches of IEEEtran's page, less legend and caption
 IMAGE_FORMATS = ("png", "pdf")
 SETUP_TABLE = "study.setup"
+MAIN_TOPICS = ("main", "values")  # an experiment has one of these tables
 MOST_BARS_ACROSS = 54
 MOST_TUNING_LINES = 60
 
@@ -47,21 +49,35 @@ class Outline:
         self.study = study
         self.label = label
         self.name = study.file_names()[label]
-        self.seeds = study.axis(label, "seeds")
+        # One that lists values has a member for each. Any other is its own only member.
+        self.members = study.typed_experiments().get(label, [label])
+        self.section = study.experiments[self.members[0]]
+        self.seeds = study.axis(self.members[0], "seeds")
         self.strategies = {name: study.strategies[name] for name in self.axis("strategy")}
 
     def axis(self, column: str) -> list[str]:
         """The experiment's datasets, distributions, attacks or strategies, by their labels."""
-        return self.study.axis(self.label, AXIS_OF[column])
+        return self.study.axis(self.members[0], AXIS_OF[column])
 
     def count(self, columns: list[str]) -> int:
         return math.prod(len(self.axis(column)) for column in columns)
+
+    @property
+    def cells(self) -> int:
+        """How many rows the summary has for it once every run has finished."""
+        return len(self.members) * self.count(list(AXIS_OF))
 
     @property
     def setting(self) -> list[str]:
         """The columns that name a setting. The attack is left out where there is none."""
         kinds = [self.study.attacks[label].kind for label in self.axis("attack")]
         return ["dataset", "distribution"] + ([] if kinds == ["none"] else ["attack"])
+
+    @property
+    def listed(self) -> list[ListedValue]:
+        """The values that the experiment lists for one of its keys. Most list none."""
+        values = [self.study.experiments[member].listed for member in self.members]
+        return list(filter(None, values)) if len(values) > 1 else []
 
     @property
     def metrics(self) -> dict[str, Score]:
@@ -89,12 +105,15 @@ class Outline:
         return {label: row.alpha for label, row in rows.items() if isinstance(row, Dirichlet)}
 
     def table_name(self, topic: str) -> str:
-        return self.name if topic == "main" else f"{self.name}.{topic}"
+        return self.name if topic in MAIN_TOPICS else f"{self.name}.{topic}"
 
     def tables(self) -> list[str]:
         """The topics that get a table, in the order shown."""
+        if self.listed:
+            return ["values"]
         wanted = {
             "main": True,
+            "methods": True,
             "statistics": True,
             "pooled": len(self.strategies) > 1 and self.count(self.setting) > 1 and self.can_pool,
             "clients": True,
@@ -121,6 +140,9 @@ class Outline:
         across = 2 if self.count(["distribution", "attack"]) in (2, 4) else 3
         bars = self.count(["strategy", "distribution"])
 
+        if self.listed:
+            add("values", setting, across=across)
+            return layouts
         add("partitions", ["dataset", "distribution"], across=2, height=2, most_down=3)
         bar_panels = max(1, min(3, MOST_BARS_ACROSS // bars))
         add("accuracy", across_distributions, across=bar_panels, height=2.1)

@@ -66,7 +66,7 @@ def find_roles(study: Study) -> Roles | None:
     """
     if candidate_experiments(study):
         return None
-    for main in study.experiments:
+    for main in _without_lists(study):
         if labels := grid_labels(study, main):
             same_size = [main, *(own for own in study.experiments if _same_size(study, own, main))]
             controls = find_controls(study, main, same_size)
@@ -76,7 +76,7 @@ def find_roles(study: Study) -> Roles | None:
 
 def candidate_experiments(study: Study) -> list[str]:
     """Of a specification study: several of one size with the whole grid, and alternative rows."""
-    whole = [label for label in study.experiments if grid_labels(study, label)]
+    whole = [label for label in _without_lists(study) if grid_labels(study, label)]
     candidates = [label for label in whole if _same_size(study, label, whole[0])]
     combinations = [
         math.prod(len(rows_for(study, label, "strategies", role)) for role in STRATEGIES)
@@ -84,6 +84,11 @@ def candidate_experiments(study: Study) -> list[str]:
     ]
     is_crossed = len(candidates) > 1 and 1 < max(combinations) <= MOST_COMBINATIONS
     return candidates if is_crossed else []
+
+
+def _without_lists(study: Study) -> list[str]:
+    """An experiment that lists values lacks the tables and figures that the article cites."""
+    return [label for label, experiment in study.experiments.items() if not experiment.listed]
 
 
 def grid_labels(study: Study, experiment: str) -> dict[str, str] | None:

@@ -30,7 +30,7 @@ def declared_outputs(study: Study) -> dict[str, list[str]]:
     summary = ["summary.csv", "pooled.csv", "overview.txt"]
     tables = [SETUP_TABLE]
     figures = []
-    for label in study.experiments:
+    for label in study.typed_experiments():
         outline = Outline(study, label)
         tables += map(outline.table_name, outline.tables())
         for layout in outline.figures().values():

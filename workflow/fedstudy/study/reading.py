@@ -45,7 +45,7 @@ class StudyFile:
         try:
             yield
         except StudyMistakeError as mistake:
-            place = mistake.place
+            place = self.study.as_typed(mistake.place) if hasattr(self, "study") else mistake.place
             known = [place[:n] for n in range(len(place), 0, -1) if place[:n] in self.lines]
             origin = f"{self.path}, line {self.lines[known[0]]}" if known else str(self.path)
             if place and place[0] in self.overrides:

@@ -20,10 +20,12 @@ from fedstudy.study.compression import COMPRESSIONS, Compression, PluginCompress
 from fedstudy.study.dataset_kinds import DATASETS
 from fedstudy.study.datasets import DatasetKind, PluginDataset
 from fedstudy.study.distributions import DISTRIBUTIONS, Distribution, PluginDistribution
+from fedstudy.study.experiments import Experiment
 from fedstudy.study.fields import PLUGIN, Kind, Open, Section
+from fedstudy.study.listed_values import LISTABLE
 from fedstudy.study.metrics import SCORES, PluginMetric
 from fedstudy.study.models import MODELS
-from fedstudy.study.schema import Experiment, Network, Study
+from fedstudy.study.schema import Network, Study
 from fedstudy.study.server_optimizers import SERVER_OPTIMIZERS
 from fedstudy.study.strategies import STRATEGIES
 from fedstudy.study.strategy_row import PluginStrategy, StrategyKind
@@ -98,10 +100,21 @@ def json_schema() -> dict[str, Any]:
     for sort, (_, kinds) in SORTS.items():
         choices = [choice for name in kinds for choice in _choices(name, kinds[name], definitions)]
         definitions[sort] = {"anyOf": choices}
+    _allow_lists(definitions["Experiment"]["properties"], definitions["Training"])
     referred_to = ("Training", "Finetune", "Experiment", "Network", "JsonValue", *SORTS)
     kept = {name: definitions[name] for name in referred_to}
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return _as_people_type(dialect | schema | {"$defs": kept})
+
+
+def _allow_lists(experiment: dict[str, Any], training_keys: dict[str, Any]) -> None:
+    def one_or_several(key: dict[str, Any]) -> dict[str, Any]:
+        several = {"type": ["array"], "items": key}
+        return {"anyOf": [key, several], "description": key["description"]}
+
+    experiment |= {name: one_or_several(experiment[name]) for name in LISTABLE}
+    keys = {name: one_or_several(key) for name, key in training_keys["properties"].items()}
+    experiment["training"] = training_keys | {"properties": keys}
 
 
 def _choices(name: str, cls: type[Kind], definitions: dict[str, Any]) -> list[dict[str, Any]]:

@@ -3,9 +3,10 @@
 import math
 import re
 import unicodedata
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
+from pydantic import Field, SerializeAsAny, field_serializer, field_validator, model_validator
 
 from fedstudy.core.errors import suggest
 from fedstudy.core.metrics import is_reserved
@@ -13,47 +14,33 @@ from fedstudy.study.attacks import ATTACKS, NoAttack, PluginAttack
 from fedstudy.study.dataset_kinds import DATASETS
 from fedstudy.study.datasets import DatasetKind, PluginDataset
 from fedstudy.study.distributions import DISTRIBUTIONS, Distribution, Iid, PluginDistribution
+from fedstudy.study.experiments import Experiment, Experiments, Seeds, folded, unfolded
 from fedstudy.study.fields import (
-    BelowOne,
-    Count,
-    Distinct,
     Kind,
     Label,
     NonNegative,
     OneOrMore,
+    Place,
     Positive,
     Section,
     Share,
     StudyMistakeError,
     T,
-    Whole,
     by_kind,
 )
+from fedstudy.study.listed_values import ListedValue, refuse_list
 from fedstudy.study.metrics import PluginMetric
 from fedstudy.study.strategies import STRATEGIES, FedAvg
 from fedstudy.study.strategy_row import PluginStrategy, StrategyKind
-from fedstudy.study.training import Training
+from fedstudy.study.training import Training, resolve
 
 MOST_RUNS = 20_000
-MOST_CLIENTS = 10_000
-MOST_ROUNDS = 10_000
 AXES = ("datasets", "distributions", "attacks", "strategies", "seeds")
 LABELS = ("experiment", "dataset", "distribution", "attack", "strategy")  # together, one cell
 AXIS_OF = dict(zip(LABELS[1:], AXES[:-1], strict=True))
 PLACES = {"data_dir", "results_dir", "device"}  # these say where things are, and change no result
 
 
-def _listed(seeds: Any) -> Any:
-    """A bare 5 could mean five seeds or the seed 5. A bare 0 can mean only the seed."""
-    if isinstance(seeds, int) and not isinstance(seeds, bool) and seeds > 0:
-        several = str(list(range(seeds))) if seeds <= 5 else f"[0, 1, ..., {seeds - 1}]"
-        raise ValueError(
-            f"list the seeds: {several} for {seeds} of them, or [{seeds}] for that one"
-        )
-    return seeds
-
-
-Seeds = Annotated[Distinct[Annotated[Whole, Field(ge=0, lt=2**63)]], BeforeValidator(_listed)]
 Labelled = Annotated[dict[Label, T], Field(min_length=1)]
 DatasetRow = Annotated[SerializeAsAny[DatasetKind], by_kind(DATASETS, PluginDataset)]
 DistributionRow = Annotated[
@@ -69,26 +56,6 @@ class Network(Section):
 
     mbps: Positive = Field(description="Its speed, in megabits a second")
     latency_ms: NonNegative = Field(default=0.0, description="Its delay each way, in milliseconds")
-
-
-class Experiment(Section):
-    """It crosses all the study's datasets, distributions, attacks, strategies and seeds."""
-
-    clients: Count = Field(default=10, le=MOST_CLIENTS, description="How many clients there are")
-    rounds: Count = Field(default=25, le=MOST_ROUNDS, description="How many rounds a run lasts")
-    participation: Share | None = Field(default=None, description="In place of the study's")
-    dropout: BelowOne = Field(
-        default=0.0, description="The chance that a sampled client fails to train and reply"
-    )
-    eval_every: Count = Field(
-        default=1, description="Test the model in every so many rounds, and always in the last"
-    )
-    training: Training = Field(default=Training(), description="Training keys for this experiment")
-    datasets: Distinct[str] | None = Field(default=None, description="Use only these labels")
-    distributions: Distinct[str] | None = Field(default=None, description="Use only these labels")
-    attacks: Distinct[str] | None = Field(default=None, description="Use only these labels")
-    strategies: Distinct[str] | None = Field(default=None, description="Use only these labels")
-    seeds: Seeds | None = Field(default=None, description="In place of the study's")
 
 
 class Study(Section):
@@ -165,6 +132,17 @@ class Study(Section):
             raise StudyMistakeError((name,), "fedstudy has a column of this name; choose another")
         return metrics
 
+    _has_one_participation = field_validator("participation", mode="before")(refuse_list)
+
+    @field_validator("experiments", mode="wrap")
+    @classmethod
+    def _unfolded(cls, typed: Any, validate: Callable[[Any], Experiments]) -> Experiments:
+        return unfolded(typed, validate)
+
+    @field_serializer("experiments", mode="wrap")
+    def _folded(self, experiments: Experiments, dump: Callable[[Experiments], Any]) -> Any:
+        return folded(experiments, dump(experiments))
+
     @model_validator(mode="after")
     def _experiments_are_valid(self) -> Self:
         for label, experiment in self.experiments.items():
@@ -172,14 +150,38 @@ class Study(Section):
                 known = getattr(self, axis)
                 for unknown in [row for row in getattr(experiment, axis) or () if row not in known]:
                     message = f"no such label as '{unknown}'. {suggest(unknown, known)}"
-                    raise StudyMistakeError(("experiments", label, axis), message)
+                    raise StudyMistakeError(self.as_typed(("experiments", label, axis)), message)
             if shared := sorted({*self.axis(label, "seeds")} & {*(self.tuning_seeds or [])}):
                 message = f"{shared[0]} is also a seed of experiment '{label}'. Tune on other seeds"
                 raise StudyMistakeError(("tuning_seeds",), message)
         if (runs := sum(map(self._count_runs, self.experiments))) > MOST_RUNS:
             message = f"the grid has {runs:,} runs, and the limit is {MOST_RUNS:,}. Split the study"
             raise StudyMistakeError(("experiments",), message)
+        for label, experiment in self.experiments.items():
+            if experiment.listed and experiment.listed.place[0] == "training":
+                self._require_in_force(label, experiment.listed)
         return self
+
+    def _require_in_force(self, experiment: str, listed: ListedValue) -> None:
+        """A strategy that overrode the listed key would be shown at values that it never had."""
+        place = ("experiments", listed.experiment, "training")
+        for strategy in self.axis(experiment, "strategies"):
+            row = next(self.strategies[strategy].candidates()).row
+            for dataset in self.axis(experiment, "datasets"):
+                settings, holdout = resolve(
+                    [
+                        (("training",), self.training),
+                        (("datasets", dataset, "training"), self.datasets[dataset].training),
+                        (place, self.experiments[experiment].training),
+                        (("strategies", strategy, "training"), row.training),
+                    ]
+                )
+                if getattr(settings, listed.key, holdout) != listed.value:
+                    raise StudyMistakeError(
+                        (*place, listed.key),
+                        f"strategy '{strategy}' overrides these values with its own 'training' or "
+                        "'tune'. Remove that key, or leave the strategy out of this experiment",
+                    )
 
     def _count_runs(self, experiment: str) -> int:
         settings = math.prod(len(self.axis(experiment, axis)) for axis in AXES[:3])
@@ -203,10 +205,25 @@ class Study(Section):
         own = self.experiments[experiment]
         return max(1, share_of(own.clients, own.participation or self.participation))
 
+    def typed_experiments(self) -> dict[str, list[str]]:
+        """The study file's experiments, each with the labels of those that it was unfolded into."""
+        typed: dict[str, list[str]] = {}
+        for label, own in self.experiments.items():
+            typed.setdefault(own.listed.experiment if own.listed else label, []).append(label)
+        return typed
+
+    def as_typed(self, place: Place) -> Place:
+        """Where the study file has what lies at this place in an unfolded experiment."""
+        match place:
+            case ("experiments", str(label), *rest) if label in self.experiments:
+                listed = self.experiments[label].listed
+                return ("experiments", listed.experiment if listed else label, *rest)
+        return place
+
     def file_names(self) -> dict[str, str]:
-        """A safe and distinct file name for each experiment."""
+        """A safe and distinct file name for each experiment, as typed and as unfolded."""
         names: dict[str, str] = {}
-        for label in self.experiments:
+        for label in dict.fromkeys([*self.typed_experiments(), *self.experiments]):
             plain = unicodedata.normalize("NFKD", label).encode("ascii", "ignore").decode()
             name = re.sub(r"[^\w-]+", "-", plain).strip("-") or "experiment"
             while name.lower() in map(str.lower, names.values()):

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from fedstudy.core.settings import TrainingSettings
 from fedstudy.study.fields import (
@@ -16,6 +16,7 @@ from fedstudy.study.fields import (
     StudyMistakeError,
     Whole,
 )
+from fedstudy.study.listed_values import refuse_list
 
 DEFAULT_HOLDOUT = 0.2
 LEFT_WITH_SGD = ("momentum", "weight_decay")  # a layer that leaves SGD does not inherit these
@@ -78,6 +79,8 @@ class Training(Section):
     holdout: BelowOne | None = Field(
         default=None, description="The share of each client's examples that it never trains on"
     )
+
+    _has_no_list = field_validator("*", mode="before")(refuse_list)
 
     @model_validator(mode="after")
     def _has_one_length(self) -> Self:

@@ -143,7 +143,7 @@ def _plot_band(axes: Axes, x: pd.Series, y: pd.Series, style: dict[str, Any]) ->
     is_measured = y.notna().groupby(x).transform("any")
     values = y.where(np.isfinite(y))[is_measured].groupby(x[is_measured])
     mean = values.mean(skipna=False)
-    axes.plot(mean.index, mean, markevery=max(1, len(mean) // 6), **style)
+    axes.plot(mean.index, mean, **{"markevery": max(1, len(mean) // 6)} | style)
     low = values.min(skipna=False)
     high = values.max(skipna=False)
     axes.fill_between(mean.index, low, high, color=style["color"], alpha=0.18, linewidth=0)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 
 import pandas as pd
 
@@ -59,8 +60,14 @@ class Table:
             kept = slice(start, start + most)
             columns = self.columns[: self.labels] + self.columns[kept]
             blocks = [[row[: self.labels] + row[kept] for row in block] for block in self.blocks]
-            tables.append(replace(self, columns=columns, blocks=blocks))
+            groups = self._groups_over(start - self.labels, most)
+            tables.append(replace(self, columns=columns, blocks=blocks, groups=groups))
         return tables
+
+    def _groups_over(self, first: int, count: int) -> list[tuple[str, int]]:
+        """The headings over `count` columns of numbers, from the `first` on."""
+        headings = [heading for heading, span in self.groups for _ in range(span)]
+        return [(heading, len(list(run))) for heading, run in groupby(headings[first:][:count])]
 
 
 def texts(*values: object) -> Row:

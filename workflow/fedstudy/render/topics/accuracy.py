@@ -43,7 +43,7 @@ def short_heading(metric: str) -> str:
 
 def main_table(experiment: ExperimentResults) -> Table:
     """Distributions side by side; or two experiments, if the first has all of this one's cells."""
-    first = experiments(experiment.results)[0]
+    first = next(one for one in experiments(experiment.results) if not one.listed)
     frame = experiment.summary
     caption = f"Aggregation strategies ({experiment.title})"
     seeds = experiment.over_seeds

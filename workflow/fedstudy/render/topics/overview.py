@@ -4,6 +4,7 @@ from fedstudy.analysis.results import Results
 from fedstudy.render.experiment import ExperimentResults, experiments
 from fedstudy.render.formats.table import Table, texts
 from fedstudy.render.marks import caveats, mark
+from fedstudy.render.topics import values
 
 TERMINAL_COLUMNS = 4
 
@@ -11,6 +12,9 @@ TERMINAL_COLUMNS = 4
 def overview(results: Results) -> str:
     tables = []
     for experiment in experiments(results):
+        if experiment.listed:
+            tables.append(values.table(experiment))
+            continue
         tables.append(_table(experiment, "score", "Final"))
         if experiment.summary["personalised"].any():
             tables.append(_table(experiment, "client_score", "Client"))

@@ -8,6 +8,7 @@ from typing import Any
 
 from fedstudy.render.formats.table import Table, texts
 from fedstudy.render.outline import SETUP_TABLE
+from fedstudy.study.experiments import folded
 from fedstudy.study.fields import Section
 from fedstudy.study.schema import PLACES, Study
 
@@ -21,10 +22,10 @@ def table(study: Study) -> Table:
     training = {key: value for key, value in study.training.model_dump().items() if value}
     blocks = [[texts("Study", "", _words(general))], [texts("Training", "", _words(training))]]
     for section in SECTIONS:
-        rows: dict[str, Section] = getattr(study, section)
+        rows = _given_values(study, section)
         if section != "attacks" or list(rows) != ["none"]:
             title = section.capitalize()
-            blocks.append([texts(title, label, _describe(row)) for label, row in rows.items()])
+            blocks.append([texts(title, label, _words(row)) for label, row in rows.items()])
     return Table(SETUP_TABLE, "Set-up", ["", "Label", "Values"], blocks, labels=3, repeated=1)
 
 
@@ -32,10 +33,15 @@ def _filled(values: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value not in ({}, [])}
 
 
-def _describe(row: Section) -> str:
+def _given_values(study: Study, section: str) -> dict[str, dict[str, Any]]:
+    rows = {label: _given(row) for label, row in getattr(study, section).items()}
+    return folded(study.experiments, rows) if section == "experiments" else rows
+
+
+def _given(row: Section) -> dict[str, Any]:
     """Without what is empty, except among a plug-in's own arguments."""
     given = _filled(row.model_dump(exclude={"path"}, exclude_none=True, exclude_unset=True))
-    return _words(given | (row.model_extra or {}))
+    return given | (row.model_extra or {})
 
 
 def _words(value: Any) -> str:

@@ -1,0 +1,100 @@
+"""The score against the values that an experiment lists for one of its keys."""
+
+from dataclasses import replace
+from functools import partial
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fedstudy.analysis.results import CELL, RUN
+from fedstudy.render.experiment import ExperimentResults
+from fedstudy.render.formats.canvas import Panels, Picture, log_scale
+from fedstudy.render.formats.table import BLANK, Table, upper_bound
+from fedstudy.render.marks import has_personalised_method
+from fedstudy.render.topics import methods
+
+LOG_SCALE_FROM = 10  # the ratio of the highest value to the lowest
+MOST_TICKS = 6
+
+
+def _written(value: float | str) -> str:
+    return str(value).removesuffix(".0")
+
+
+def table(experiment: ExperimentResults) -> Table:
+    key = experiment.listed[0].key
+    columns = [(_written(one.value), {"experiment": one.label}) for one in experiment.listed]
+    whole = methods.comparison(
+        experiment,
+        name=experiment.table_name("values"),
+        caption=f"Final test {experiment.scores.in_unit} against {key} ({experiment.title})",
+        down=experiment.setting,
+        across=columns,
+        groups=[(key, len(columns))],
+    )
+    return replace(whole, notes=[*whole.notes, *_epsilon_notes(experiment)])
+
+
+def _epsilon_notes(experiment: ExperimentResults) -> list[str]:
+    """A private strategy's scores compare only at equal ε, which the listed key may change."""
+    private = experiment.summary.dropna(subset="epsilon")
+    notes = []
+    for strategy, own in private.groupby("strategy", sort=False):
+        highest = own.groupby("experiment")["epsilon"].max()
+        each = [
+            upper_bound(highest[one]) if one in highest else BLANK for one in experiment.members
+        ]
+        notes.append(
+            f"ε of {strategy} by column, at δ = {experiment.study.delta:g}: {', '.join(each)}."
+        )
+    return notes
+
+
+def figure(experiment: ExperimentResults) -> list[Picture]:
+    scores = experiment.scores
+    summary = experiment.summary
+    if has_personalised_method(summary):
+        finals = experiment.results.runs[[*RUN, "client_score"]].rename(
+            columns={"client_score": "score"}
+        )
+        what = f"The mean {scores.words} of each client's own model"
+    else:
+        finals = experiment.final[[*RUN, "score"]]
+        what = f"Final test {scores.words}"
+    # A cell that lacks a seed has no row in the summary, and so no point.
+    finals = scores.shown(finals.merge(summary[CELL]), "score")
+    places = dict(zip(experiment.members, _places(experiment), strict=True))
+    finals["value"] = finals["experiment"].map(places)
+    caption = [f"{what} against {experiment.listed[0].key} ({experiment.title})."]
+    caption.append(experiment.explain_bands())
+    if summary["is_broken"].any():
+        caption.append("The means include runs that diverged or collapsed, which the table marks.")
+    if len(summary) < experiment.cells:
+        caption.append("A value that lacks a run has no point.")
+    draw = partial(_draw, experiment)
+    return experiment.pictures("values", " ".join([*caption, *scores.notes]), finals, draw)
+
+
+def _places(experiment: ExperimentResults) -> list[float]:
+    """Of the values along the axis. Names, such as those of optimisers, are evenly spaced."""
+    values = [one.value for one in experiment.listed]
+    return list(range(len(values))) if isinstance(values[0], str) else values
+
+
+def _draw(experiment: ExperimentResults, panels: Panels) -> Figure:
+    places = _places(experiment)
+    is_logarithmic = 0 < LOG_SCALE_FROM * min(places) <= max(places) * (1 + 1e-9)
+    for axes, rows in panels:
+        experiment.styles.plot_bands(axes, rows, "value", "score", markevery=1)
+        _mark_values(experiment, axes, is_logarithmic=is_logarithmic)
+    x = experiment.listed[0].key + (" (log scale)" if is_logarithmic else "")
+    scores = experiment.scores
+    y = scores.heading(scores.capitalised)
+    return panels.finish(x, y, experiment.styles.legend(panels.frame))
+
+
+def _mark_values(experiment: ExperimentResults, axes: Axes, *, is_logarithmic: bool) -> None:
+    if is_logarithmic:
+        log_scale(axes, "x")
+    if len(experiment.listed) <= MOST_TICKS:
+        axes.set_xticks(_places(experiment), [_written(one.value) for one in experiment.listed])
