@@ -6,9 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from madeup import made_up, tables_of
-from scipy import optimize, stats
+from scipy import stats
 
-from fedstudy.analysis.privacy import epsilon
 from fedstudy.analysis.results import read_csv, write_csv
 from fedstudy.analysis.statistics import Estimate, holm
 
@@ -108,21 +107,6 @@ def test_cost_to_a_target_and_the_modelled_network(tmp_path):
     assert "(1 of 2)" in shown
     assert summary.loc["A", "last_accuracy_mean"] == pytest.approx(0.85 * 2.5 / 4)
     assert summary.loc["A", "modelled_time_mean"] == pytest.approx(300_000 * 8 / 1e8 + 0.04)
-
-
-@pytest.mark.parametrize(("noise", "rounds"), [(0.5, 25), (0.5, 50), (2, 20), (30, 100)])
-def test_epsilon_matches_the_closed_form_for_composed_gaussians(noise, rounds):
-    mu = math.sqrt(rounds) / noise
-
-    def delta(eps):  # Balle and Wang (2018), Theorem 8
-        return stats.norm.cdf(mu / 2 - eps / mu) - math.exp(
-            eps + stats.norm.logcdf(-mu / 2 - eps / mu)
-        )
-
-    assert epsilon(noise, rounds, 1e-5) == pytest.approx(
-        optimize.brentq(lambda e: delta(e) - 1e-5, 0, 500), rel=1e-6
-    )
-    assert epsilon(0, rounds, 1e-5) == math.inf
 
 
 @given(

@@ -29,7 +29,7 @@ class Bench:
     def __init__(self, kind, layers=LAYERS, **parameters):
         self.grid = LocalGrid(app=None, clients=N)
         row = STRATEGIES[kind](kind=kind, **parameters)
-        offered = {"num_clients": N, "num_sampled_clients": N}
+        offered = {"num_clients": N, "num_sampled_clients": N, "expected_clients": N}
         self.strategy = call(resolve_name(row.builder), row.server_arguments, offered)
         self.sizes = np.ones(N) if row.weighs_equally else SIZES
         self.layers, self.round = layers, 0

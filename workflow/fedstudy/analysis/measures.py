@@ -68,10 +68,10 @@ def _modelled_time(rounds: pd.DataFrame, study: Study) -> pd.Series | float:
     """Each client has a link of its own, and waits out the latency once each way."""
     if not study.network:
         return np.nan
-    asked = rounds["clients"] + rounds["failed_clients"].fillna(0)
+    asked = (rounds["clients"] + rounds["failed_clients"].fillna(0)).clip(1)
     bits = 8 * (rounds["bytes_down"] / asked + rounds["bytes_up"] / rounds["clients"].clip(1))
     seconds = bits / (study.network.mbps * 1e6) + 2 * study.network.latency_ms / 1000
-    return seconds.mask(bits == 0, 0.0)  # a reference row sends nothing
+    return seconds.mask(bits == 0, 0.0)  # a reference row or an empty round sends nothing
 
 
 def _targets(runs: pd.DataFrame, rounds: pd.DataFrame, study: Study) -> pd.Series:

@@ -26,7 +26,7 @@ RUN = [*CELL, "seed"]
 TEXT = [
     *CELL, "class", "baseline", "tuned", "key", "settings", "hardware", "commit", "engine",
     "verdict", "specification", "statement", "note", "judged_on", "unit", "metric", "client_name",
-    "client_verdict",
+    "client_verdict", "epsilon_protects",
 ]  # fmt: skip
 # A spreadsheet runs text that starts so as a formula, unless an apostrophe comes first.
 FORMULA = re.compile(r"^(?='*[=+@-])")

@@ -112,6 +112,7 @@ def settings_digest(plan: Plan, entry: Entry) -> str:
 def _later_protocol(spec: RunSpec) -> list[Any]:
     """What a run has set of the keys that release 0.1.0 lacked."""
     values = {name: getattr(spec, name) for name in ("finetune", "dropout", "eval_every")}
+    values["poisson_rate"] = spec.poisson_rate
     # SCAFFOLD's default is not FedAvg's.
     values["weighting"] = (spec.weighting == "equal") != (spec.strategy.name == "Scaffold")
     values["augment"] = [one.key for one in spec.augmentations]

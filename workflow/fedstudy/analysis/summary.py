@@ -9,7 +9,7 @@ import pandas as pd
 
 from fedstudy.analysis.comparisons import BASELINE, Comparison, Outcomes, compare
 from fedstudy.analysis.measures import final_rounds
-from fedstudy.analysis.privacy import epsilon
+from fedstudy.analysis.privacy import guarantee
 from fedstudy.analysis.results import CELL, RUN, SETTING, Results
 from fedstudy.analysis.scores import TWINS, for_file
 from fedstudy.analysis.statistics import Estimate, accuracy_interval
@@ -106,13 +106,12 @@ def _counts(runs: pd.DataFrame) -> dict[str, Any]:
 
 def _about(cell: pd.DataFrame, results: Results) -> dict[str, Any]:
     first = cell.iloc[0]
-    noise = first["noise_multiplier"]
-    rounds = results.study.experiments[first["experiment"]].rounds
+    labels = (first["experiment"], first["attack"], first["strategy"])
     constant = {"constant_score": cell["constant_score"].mean()} if "constant_score" in cell else {}
     return constant | {
         "target": first["target"],
         "reached_target": int(cell["rounds_to_target"].count()),
-        "epsilon": math.nan if math.isnan(noise) else epsilon(noise, rounds, results.study.delta),
+        **guarantee(results.study, *labels, first["noise_multiplier"]),
         "tuned": first["tuned"],
         "settings": first["settings"],
     }

@@ -90,7 +90,7 @@ _RUN_COLUMNS = """
     noise_multiplier key settings hardware commit seconds metric constant_score
 """
 _SUMMARY_COLUMNS = """
-    seeds target reached_target epsilon baseline difference p_value p_holm verdict
+    seeds target reached_target epsilon epsilon_protects baseline difference p_value p_holm verdict
     seeds_won seeds_needed rank mean_rank no_better_than_constant client_difference client_p_holm
     client_verdict
 """

@@ -95,7 +95,8 @@ class RunSpec(Spec):
     attack: Component | None = None
     attackers: int | None = None
     metrics: list[Component] = []
-    sampled: int
+    sampled: int  # clients a round; under Poisson sampling, their mean number, rounded
+    poisson_rate: float | None = None  # without it, every round has exactly `sampled` clients
     dropout: float | None = None
     eval_every: int | None = None  # without it, every round is tested
     rounds: int
@@ -107,6 +108,11 @@ class RunSpec(Spec):
     @property
     def seed(self) -> int:
         return self.partition.seed
+
+    @property
+    def expected_clients(self) -> float:
+        """The mean number of clients that a round samples."""
+        return self.poisson_rate * self.partition.clients if self.poisson_rate else self.sampled
 
     @property
     def components(self) -> list[Component]:

@@ -70,7 +70,11 @@ def _transform(named: Callable[..., Any], arguments: dict[str, Any]) -> Transfor
 def build_strategy(spec: RunSpec, plugins: "Plugins") -> Strategy:
     builder = plugins.load(spec.strategy)
     _refuse_legacy(builder)
-    offered = {"num_clients": spec.partition.clients, "num_sampled_clients": spec.sampled}
+    offered = {
+        "num_clients": spec.partition.clients,
+        "num_sampled_clients": spec.sampled,
+        "expected_clients": spec.expected_clients,
+    }
     strategy = call(builder, spec.strategy.arguments, offered)
     _refuse_legacy(strategy)
     if not isinstance(strategy, Strategy):

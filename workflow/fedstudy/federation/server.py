@@ -41,12 +41,20 @@ class Server:
     parameters: Arrays
     buffers: Arrays = field(default_factory=dict)  # only those that some client has changed
 
-    def configure(self, round_number: int, grid: Grid) -> list[Message]:
+    @property
+    def _plays_empty_rounds(self) -> bool:
+        """Other strategies sit out a round without clients, since Flower's would wait for some."""
+        return find_attribute(self.strategy, "plays_empty_rounds", False)
+
+    def configure(self, round_number: int, grid: Grid, is_empty: bool = False) -> list[Message]:
         """The strategy's messages to the clients that it wants to train."""
+        if is_empty and not self._plays_empty_rounds:
+            return []
         seed_globals(derived_seed(self.seed, "configure", round_number))
         record = to_record(self.parameters)
         messages = self.strategy.configure_train(round_number, record, self.config, grid)
-        if not (messages := self._completed(messages)):
+        messages = self._completed(messages)
+        if not (messages or is_empty):
             raise UserError("the strategy chose no clients")
         return messages
 
@@ -85,6 +93,8 @@ class Server:
         self, round_number: int, replies: list[Message]
     ) -> tuple[float, dict[str, float]]:
         """Move the global model on. Returns the seconds that took, and the numbers reported."""
+        if not (replies or self._plays_empty_rounds):
+            return 0.0, {}
         from_clients = _mean_metrics(successful(replies))
         any_failed = any(reply.has_error() for reply in replies)
         seed_globals(derived_seed(self.seed, "aggregate", round_number))

@@ -10,7 +10,7 @@ from torch import nn
 
 from fedstudy.core.errors import during
 from fedstudy.core.forms import UNSCORED
-from fedstudy.core.randomness import derived_seed, stream
+from fedstudy.core.randomness import derived_seed
 from fedstudy.core.specs import RunSpec
 from fedstudy.data.store import Dataset, Partition
 from fedstudy.federation import assembly
@@ -19,6 +19,7 @@ from fedstudy.federation.client_state import load_state
 from fedstudy.federation.grid import Exchange, LocalGrid
 from fedstudy.federation.measuring import OwnModel, Tester
 from fedstudy.federation.messages import Arrays, is_finite, to_arrays, to_weights
+from fedstudy.federation.sampling import sample_clients
 from fedstudy.federation.server import Server
 from fedstudy.federation.wrappers import clipping_mod
 from fedstudy.training.hidden_state import GlobalsGuard
@@ -133,13 +134,12 @@ class Simulation:
         self.clients.round = number
         if self.uplink:
             self.uplink.round = number
-        return self.server.configure(number, self.grid)
+        return self.server.configure(number, self.grid, is_empty=not self.grid.online)
 
     def _sample(self, number: int) -> list[int]:
         if self.spec.reference == "centralized":
             return [self.grid.clients - 1]
-        everyone = stream(self.spec.seed, "sampling", number).permutation(self.grid.clients)
-        return sorted(everyone[: self.spec.sampled].tolist())
+        return sample_clients(self.spec, number)
 
     def exchange(self, messages: list[Message]) -> list[Message]:
         """Have the clients train. Their buffers are merged here, and the rest is returned."""
@@ -153,7 +153,8 @@ class Simulation:
         replies = self.exchange(self.begin_round(number))
         row = self.server.describe(replies)
         row["agg_time"], reported = self.server.aggregate(number, replies)
-        reported |= self.server.evaluate(number, self.grid)
+        if self.grid.online:
+            reported |= self.server.evaluate(number, self.grid)
         row |= asdict(self.grid.traffic)
         if self.spec.reference:  # its messages are only how we run it
             row |= {"agg_time": 0.0, "comm_time": 0.0, "bytes_down": 0, "bytes_up": 0}

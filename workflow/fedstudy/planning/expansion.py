@@ -13,6 +13,7 @@ from fedstudy.core.specs import Component, PartitionSpec, RunSpec, Spec
 from fedstudy.planning.components import Components
 from fedstudy.planning.data_components import data_components
 from fedstudy.planning.layout import Cache
+from fedstudy.planning.privacy import settled
 from fedstudy.study import server_optimizers, training
 from fedstudy.study.attacks import Attack
 from fedstudy.study.clients import ClientKind
@@ -110,7 +111,9 @@ class Cell:
         self.sampled = study.sampled(labels["experiment"])
 
     def runs(self, candidate: Candidate, seeds: list[int]) -> list[RunSpec]:
-        row = candidate.row
+        with at("strategies", self.labels["strategy"]):
+            experiment, attack_label = self.labels["experiment"], self.labels["attack"]
+            row = settled(candidate.row, self.study, experiment, attack_label)
         settings, holdout = self._training(row)
         with at("datasets", self.labels["dataset"]):
             inputs = self.dataset.input_settings(self.source.shape, self.source.input_kind)
@@ -183,7 +186,15 @@ class Cell:
                 f"{row.kind} skips every round in which a client drops out. Use dp-adaptive, or "
                 "remove dropout",
             )
+        poisson_rate = self.study.poisson_rate(self.labels["experiment"])
+        if poisson_rate and row.needs_every_reply:
+            self._refuse(
+                ("strategies", self.labels["strategy"]),
+                f"{row.kind} needs the same number of clients in every round. Use dp-adaptive, or "
+                "remove sampling",
+            )
         return {
+            "poisson_rate": None if isinstance(row, Centralized) else poisson_rate,
             "finetune": row.finetune.changes if row.finetune else {},
             "weighting": "equal" if row.weighs_equally else None,
             "reference": row.kind if row.is_reference else None,

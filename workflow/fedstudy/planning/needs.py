@@ -47,7 +47,7 @@ def needs_of(
     spec: RunSpec, examples: int, copies: float, estimate: Estimate, *, on_gpu: bool
 ) -> Needs:
     """`examples` is the size of the training set, and `copies` the strategy's for each client."""
-    replies_mb = spec.sampled * estimate.model_mb
+    replies_mb = _largest_round(spec) * estimate.model_mb
     own_mb = estimate.process_mb + estimate.data_mb
     spare_copies = 2 if spec.strategy.is_plugin else 0.5  # a plug-in's needs are not known
     if spec.attack:
@@ -68,10 +68,17 @@ def needs_of(
     )
 
 
+def _largest_round(spec: RunSpec) -> int:
+    """In clients. Poisson sampling seldom passes its mean by four standard deviations."""
+    if not spec.poisson_rate:
+        return spec.sampled
+    return min(spec.sampled + math.ceil(4 * math.sqrt(spec.sampled)), spec.partition.clients)
+
+
 def _card_mb(spec: RunSpec, estimate: Estimate) -> int:
     """The data, a stack of clients with their optimisers' state, and its batches or a test's."""
     batch = spec.training["batch_size"]
-    stacked = max(1, min(spec.sampled, estimate.most_at_once // batch))
+    stacked = max(1, min(_largest_round(spec), estimate.most_at_once // batch))
     at_once = max(stacked * batch, estimate.most_at_once / 4)  # a test keeps few activations
     working_mb = 6 * stacked * estimate.model_mb + 2 * at_once * estimate.activations_mb
     return math.ceil(CARD_OVERHEAD_MB + estimate.data_mb + working_mb)

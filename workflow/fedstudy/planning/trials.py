@@ -89,7 +89,7 @@ def try_run(layout: Layout, source: Source, runs: Runs) -> dict[str, str]:
     The strategy's aggregation is not tried, since it may need every client's reply.
     """
     dataset = _with_few_test_examples(cached_dataset(source, layout.cache, show))
-    spec = runs[0][1].changed(engine="plain")
+    spec = runs[0][1].changed(engine="plain", poisson_rate=None)  # or round 1 might be empty
     with explaining(layout.study_folder) as plugins:
         for entry, other in {str(entry.tuned): (entry, other) for entry, other in runs}.values():
             _check_arguments(entry, other, plugins)

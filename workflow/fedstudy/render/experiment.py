@@ -65,6 +65,8 @@ class ExperimentResults(Outline):
         sampled = [self.study.sampled(member) for member in self.members]
         noun = "client" if max(clients) == 1 else "clients"
         share = f" ({_span(sampled)} a round)" if sampled != clients else ""
+        if rates := list(filter(None, map(self.study.poisson_rate, self.members))):
+            share = f" (Poisson sampling at rate {_span(rates)})"
         return f"{_span(clients)} {noun}{share}, {counted(self.section.rounds, 'round')}"
 
     @property
@@ -132,7 +134,7 @@ class ExperimentResults(Outline):
         ]
 
 
-def _span(numbers: list[int]) -> str:
+def _span(numbers: list[int] | list[float]) -> str:
     return " to ".join(f"{number:,}" for number in sorted({min(numbers), max(numbers)}))
 
 

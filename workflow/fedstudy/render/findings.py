@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from fedstudy.analysis.comparisons import BETTER, TIED, UNRESOLVED, WORSE
+from fedstudy.analysis.privacy import terms_of
 from fedstudy.core.metrics import FRACTION
 from fedstudy.render.contents import Contents, Finding
 from fedstudy.render.experiment import ExperimentResults
@@ -35,8 +36,10 @@ def findings(contents: Contents) -> Iterator[Finding]:
         text = f"No better than one constant answer, and marked ¶: {counted(len(trivial), 'row')}"
         yield f"{text} ({names}).", []
     if summary["epsilon"].notna().any():
-        lowest = summary["epsilon"].min()
-        text = f"The lowest ε is {upper_bound(lowest)}, at δ = {contents.results.study.delta:g}."
+        best = summary.loc[summary["epsilon"].idxmin()]
+        lowest = best["epsilon"]
+        terms = terms_of(contents.results.study, best["experiment"])
+        text = f"The lowest ε is {upper_bound(lowest)}. It protects {terms}."
         if lowest > WEAK_EPSILON:
             text += " That is enormous, and promises next to nothing."
         yield text, []

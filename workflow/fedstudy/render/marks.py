@@ -1,5 +1,7 @@
 """The marks beside a row's label or number, and the notes that any table of those rows needs."""
 
+import math
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -7,6 +9,7 @@ import pandas as pd
 from fedstudy.analysis.results import Results
 from fedstudy.analysis.scores import with_scores
 from fedstudy.render.scores import Scores
+from fedstudy.study.schema import Study
 
 BROKEN_NOTE = (
     "† A run diverged (its weights or loss stopped being finite) or collapsed (its final model "
@@ -34,12 +37,22 @@ def with_marks(summary: pd.DataFrame, results: Results) -> pd.DataFrame:
     is_broken = summary["diverged"] + summary["collapsed"] > 0
     clients = summary["clients_mean"].round(2).mask(summary["reference"])
     is_trivial = summary.get("no_better_than_constant", pd.Series(False, summary.index))
+    fewest = partial(_fewest_by_chance, results.study)
     return summary.assign(
         is_broken=is_broken,
         is_trivial=is_trivial,
         competes=~is_broken & ~is_trivial & ~summary["personalised"] & ~summary["reference"],
-        fewer_clients=clients.where(clients < summary["experiment"].map(results.study.sampled)),
+        fewer_clients=clients.where(clients < summary["experiment"].map(fewest)),
     )
+
+
+def _fewest_by_chance(study: Study, experiment: str) -> float:
+    """The lowest mean of clients a round that sampling alone explains."""
+    own = study.experiments[experiment]
+    if not (rate := study.poisson_rate(experiment)):
+        return study.sampled(experiment)
+    expected = rate * own.clients
+    return expected - 3 * math.sqrt(expected * (1 - rate) / own.rounds)
 
 
 def symbols(row: Any) -> str:

@@ -3,41 +3,57 @@
 import math
 from collections.abc import Iterable
 
-from flwr.app import Message, MetricRecord, RecordDict
+from flwr.app import Message
 from flwr.serverapp.strategy import DifferentialPrivacyServerSideFixedClipping, FedAvg
 
 from fedstudy.federation.messages import (
-    METRICS,
-    PARAMETERS,
-    WEIGHT,
     Arrays,
+    as_reply,
     free_parameters,
     from_record,
     parameters_of,
     to_record,
+    views_of,
 )
 from fedstudy.strategies.clipping import TINY, barely_moved, update_norm
-from fedstudy.strategies.common import ANY_NODES, Aggregate
+from fedstudy.strategies.common import Aggregate
 
 
 class FixedClipping(DifferentialPrivacyServerSideFixedClipping):
     """DP-FedAvg (McMahan et al., 2018), for z = `noise_multiplier` and C = `clipping_norm`.
 
-        w <- w + mean_i clip(w_i - w, C) + N(0, (z C / n)^2)
+        w <- w + (sum_i clip(w_i - w, C) + N(0, (z C)^2)) / n
 
-    The noise hides a change of C / n. So clients have equal weight, and an update that is missing
-    or not finite counts as zero.
+    n is `expected_clients`, however many were sampled or replied. The noise hides a change of C in
+    the sum. So clients have equal weight, and an update that is missing or not finite counts as
+    zero.
     """
 
+    plays_empty_rounds = True  # a model that stood still would show that nobody was sampled
+
     def __init__(
-        self, num_sampled_clients: int, noise_multiplier: float, clipping_norm: float
+        self, expected_clients: float, noise_multiplier: float, clipping_norm: float
     ) -> None:
-        super().__init__(FedAvg(**ANY_NODES), noise_multiplier, clipping_norm, num_sampled_clients)
+        mean = FedAvg(min_train_nodes=0, min_available_nodes=0)
+        super().__init__(mean, noise_multiplier, clipping_norm, math.ceil(expected_clients))
+        self.expected_clients = expected_clients
         self.unclipped = 0  # how many of the last round's updates were within the norm
         self.missing = 0  # and how many of its clients sent none
 
     def aggregate_train(self, server_round: int, replies: Iterable[Message]) -> Aggregate:
         start = from_record(self.current_arrays)
+        cleaned = self._cleaned(replies, start) or [as_reply(barely_moved(start))]
+        # Flower divides the sum and the noise by the number of replies, so its step is rescaled.
+        self.num_sampled_clients = len(cleaned)
+        record, metrics = super().aggregate_train(server_round, cleaned)
+        if len(cleaned) != self.expected_clients:
+            scale = len(cleaned) / self.expected_clients
+            model = views_of(record)
+            record = to_record({name: w + scale * (model[name] - w) for name, w in start.items()})
+        return record, metrics
+
+    def _cleaned(self, replies: Iterable[Message], start: Arrays) -> list[Message]:
+        """A finite model of weight 1 for each reply. Whatever else a client sent is left behind."""
         self.unclipped = self.missing = 0
         cleaned = []
         for reply in replies:
@@ -47,13 +63,6 @@ class FixedClipping(DifferentialPrivacyServerSideFixedClipping):
                 self.missing += 1
             elif is_zero or norm <= self.clipping_norm:
                 self.unclipped += 1
-            cleaned.append(
-                _equally_weighted(barely_moved(start) if is_zero else parameters_of(reply))
-            )
+            cleaned.append(as_reply(barely_moved(start) if is_zero else parameters_of(reply)))
             free_parameters(reply)  # so that memory holds each model only once
-        return super().aggregate_train(server_round, cleaned)
-
-
-def _equally_weighted(parameters: Arrays) -> Message:
-    content = RecordDict({PARAMETERS: to_record(parameters), METRICS: MetricRecord({WEIGHT: 1})})
-    return Message(content, dst_node_id=0, message_type="train")
+        return cleaned

@@ -1,7 +1,7 @@
 """An experiment's keys, and how one that lists values is read and written."""
 
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PrivateAttr
 
@@ -45,6 +45,11 @@ class Experiment(Section):
     clients: Count = Field(default=10, le=MOST_CLIENTS, description="How many clients there are")
     rounds: Count = Field(default=25, le=MOST_ROUNDS, description="How many rounds a run lasts")
     participation: Share | None = Field(default=None, description="In place of the study's")
+    sampling: Literal["fixed", "poisson"] = Field(
+        default="fixed",
+        description="`fixed` samples the same number of clients in every round. `poisson` samples "
+        "each client independently, with the chance `participation`, which gives a far lower ε",
+    )
     dropout: BelowOne = Field(
         default=0.0, description="The chance that a sampled client fails to train and reply"
     )

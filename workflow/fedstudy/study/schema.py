@@ -201,7 +201,7 @@ class Study(Section):
         return list(getattr(self.experiments[experiment], axis) or getattr(self, axis))
 
     def sampled(self, experiment: str) -> int:
-        """How many clients take part in each round."""
+        """How many clients take part in each round or, under Poisson sampling, about how many."""
         own = self.experiments[experiment]
         return max(1, share_of(own.clients, own.participation or self.participation))
 
@@ -219,6 +219,12 @@ class Study(Section):
                 listed = self.experiments[label].listed
                 return ("experiments", listed.experiment if listed else label, *rest)
         return place
+
+    def poisson_rate(self, experiment: str) -> float | None:
+        """Each client's chance of being sampled, if the number in a round is left to chance."""
+        own = self.experiments[experiment]
+        rate = own.participation or self.participation
+        return rate if own.sampling == "poisson" and rate < 1 else None
 
     def file_names(self) -> dict[str, str]:
         """A safe and distinct file name for each experiment, as typed and as unfolded."""

@@ -1,14 +1,20 @@
 """Differential privacy: ε, the clip norm, and what they cost in the score."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
+from fedstudy.analysis.privacy import terms_of
+from fedstudy.analysis.results import CELL
+from fedstudy.planning.privacy import exposure_of, keeps_privacy
 from fedstudy.render.experiment import ExperimentResults
 from fedstudy.render.formats.canvas import Panels, Picture, legend_entry, log_scale, whole_rounds
 from fedstudy.render.formats.table import Row, Table, number, texts, upper_bound
+from fedstudy.study.private_strategies import Private
 
 WEAK_EPSILON = 10
 
@@ -17,33 +23,51 @@ def table(experiment: ExperimentResults) -> Table:
     summary = experiment.summary
     scores = experiment.scores
     frame = summary[summary["strategy"].isin(experiment.clipping_strategies)]
+    noise_by_cell = experiment.results.runs.groupby(CELL)["noise_multiplier"].first()
+    noises = frame[CELL].join(noise_by_cell, on=CELL)["noise_multiplier"]
 
     def values(row: Any) -> Row:
         return texts(
             scores.text(row, row.score_mean),
             "none" if math.isnan(row.epsilon) else upper_bound(row.epsilon),
+            "" if math.isnan(noise := noises[row.Index]) else f"{noise:g}",
             number(row.clip_norm_mean, 3),
             number(row.update_norm_mean, 3),
         )
 
-    notes = [
-        f"ε is for a client's whole data, at δ = {experiment.study.delta:g}, with no credit for "
-        "sampling. Norms are the last round's."
-    ]
+    score = scores.heading(scores.common.short)
+    columns = [score, "ε", "Noise multiplier", "Clip norm", "Median update norm"]
+    notes = [*_notes(experiment, frame), *scores.notes]
+    return experiment.table("privacy", "Differential privacy", columns, frame, values, *notes)
+
+
+def _notes(experiment: ExperimentResults, frame: pd.DataFrame) -> Iterator[str]:
+    study, label = experiment.study, experiment.label
+    rows = [experiment.strategies[name] for name in experiment.clipping_strategies]
+    private = [row for row in rows if isinstance(row, Private)]
+    if private:
+        yield (
+            f"ε protects {terms_of(study, label)}. It covers the global models, and takes the "
+            "statistics that scale the data as public."
+        )
+    yield "Norms are the last round's."
+    is_sampled = study.sampled(label) < study.experiments[label].clients
+    if is_sampled and any(exposure_of(study, label, row).rate == 1 for row in private):
+        yield (
+            "A row whose clients may remember earlier rounds gets no credit for this sampling. "
+            "It would under Poisson sampling."
+        )
     if (frame["epsilon"] > WEAK_EPSILON).any():
-        notes.append(
+        yield (
             f"An ε above {WEAK_EPSILON} is enormous: it promises next to nothing. Useful privacy "
             "needs far more clients."
         )
-    if frame["epsilon"].isna().any():
-        notes.append(
-            "Flower's adaptive clipping has no ε: its weights and noise do not meet the analysis."
-        )
+    if len(private) < len(rows):
+        yield "Flower's adaptive clipping has no ε: its weights and noise do not meet the analysis."
+    if private and not all(keeps_privacy(study, attack) for attack in experiment.axis("attack")):
+        yield "No ε holds against attackers who see the honest updates and pass them on."
     if (frame["tuned"] != "").any():
-        notes.append("ε does not cover the choice made by tuning.")
-    columns = [scores.heading(scores.common.short), "ε", "Clip norm", "Median update norm"]
-    notes += scores.notes
-    return experiment.table("privacy", "Differential privacy", columns, frame, values, *notes)
+        yield "ε does not cover the choice made by tuning."
 
 
 def clipping_figure(experiment: ExperimentResults) -> list[Picture]:
@@ -94,8 +118,8 @@ def epsilon_figure(experiment: ExperimentResults) -> list[Picture]:
         return panels.finish(x, y, experiment.styles.legend(panels.frame))
 
     caption = (
-        f"Final {scores.words} against ε at δ = {experiment.study.delta:g}, with 95% intervals "
-        f"({experiment.title}). Level lines have no finite ε."
+        f"Final {scores.words} against ε, with 95% intervals ({experiment.title}). ε protects "
+        f"{terms_of(experiment.study, experiment.label)}. Level lines have no finite ε."
     )
     caption = " ".join([caption, *scores.notes])
     return experiment.pictures("epsilon", caption, experiment.summary, draw)

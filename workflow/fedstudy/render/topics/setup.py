@@ -6,10 +6,12 @@ Keys are not listed here, so a new one just appears. An older folder never had i
 import json
 from typing import Any
 
+from fedstudy.analysis.privacy import terms_of
 from fedstudy.render.formats.table import Table, texts
 from fedstudy.render.outline import SETUP_TABLE
 from fedstudy.study.experiments import folded
 from fedstudy.study.fields import Section
+from fedstudy.study.private_strategies import Private
 from fedstudy.study.schema import PLACES, Study
 
 SECTIONS = ("datasets", "distributions", "attacks", "strategies", "experiments")
@@ -26,7 +28,20 @@ def table(study: Study) -> Table:
         if section != "attacks" or list(rows) != ["none"]:
             title = section.capitalize()
             blocks.append([texts(title, label, _words(row)) for label, row in rows.items()])
-    return Table(SETUP_TABLE, "Set-up", ["", "Label", "Values"], blocks, labels=3, repeated=1)
+    columns = ["", "Label", "Values"]
+    notes = _terms_of_epsilon(study)
+    return Table(SETUP_TABLE, "Set-up", columns, blocks, labels=3, repeated=1, notes=notes)
+
+
+def _terms_of_epsilon(study: Study) -> list[str]:
+    """For each experiment with a row that asks for an ε."""
+    rows = study.strategies.items()
+    asking = {label for label, row in rows if isinstance(row, Private) and row.epsilon}
+    return [
+        f"In {label}, epsilon protects {terms_of(study, label)}."
+        for label in study.experiments
+        if asking & {*study.axis(label, "strategies")}
+    ]
 
 
 def _filled(values: dict[str, Any]) -> dict[str, Any]:

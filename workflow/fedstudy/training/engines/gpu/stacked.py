@@ -64,8 +64,12 @@ class StackedEngine(FusedStepEngine):
         # Clients with as many batches share a stack, so that few steps are spent on finished ones.
         order = np.argsort([len(own) for own in batches], kind="stable")
         groups = math.ceil(len(clients) / self._capacity(first.client.start, batches[0], width))
+        grouped = np.array_split(order, groups)
+        # Poisson sampling brings ever new numbers of clients, whose stacks would fill the card.
+        needed = {len(group) for group in grouped}
+        self.stacks = {size: stack for size, stack in self.stacks.items() if size[0] in needed}
         fitted: dict[int, Fitted] = {}
-        for group in np.array_split(order, groups):
+        for group in grouped:
             members = [batches[place] for place in group]
             stack = self._stack_for(model, first, members, width)
             fitted.update(zip(group, stack.fit(first.client.start, members), strict=True))
