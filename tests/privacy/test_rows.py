@@ -14,7 +14,7 @@ from fedstudy.analysis.results import Results
 from fedstudy.core.accounting import Exposure, epsilon
 from fedstudy.core.errors import UserError
 from fedstudy.render.findings import findings
-from fedstudy.render.topics import privacy, setup
+from fedstudy.render.topics import privacy, setup, values
 from fedstudy.running import stages
 from fedstudy.study import private_strategies
 from fedstudy.study.attacks import ATTACKS
@@ -160,6 +160,13 @@ def test_wherever_epsilon_is_shown_so_are_its_terms(tmp_path, experiment, terms)
     for text in (" ".join(place.split()) for place in places):
         assert "one client's whole data at δ = 1e-05" in text
         assert terms in text
+
+
+def test_an_experiment_that_lists_values_gives_the_terms_of_each(tmp_path):
+    (main,) = contents_of(tmp_path, POISSON | {"participation": [0.02, 0.5]}).experiments
+    *_, low, high = values.table(main).notes
+    assert low.startswith("At 0.02, ε protects one client's whole data")
+    assert "adding or removing that client, with Poisson sampling at rate 0.5" in high
 
 
 def test_the_table_of_settings_gives_the_terms_of_an_epsilon_that_was_asked_for(lab):

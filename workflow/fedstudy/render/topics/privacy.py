@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from fedstudy.analysis.privacy import terms_of
+from fedstudy.analysis.privacy import Terms, terms_of
 from fedstudy.analysis.results import CELL
 from fedstudy.planning.privacy import exposure_of, keeps_privacy
 from fedstudy.render.experiment import ExperimentResults
@@ -68,6 +68,16 @@ def _notes(experiment: ExperimentResults, frame: pd.DataFrame) -> Iterator[str]:
         yield "No ε holds against attackers who see the honest updates and pass them on."
     if (frame["tuned"] != "").any():
         yield "ε does not cover the choice made by tuning."
+
+
+def terms_by_column(experiment: ExperimentResults) -> list[str]:
+    """For the table of an experiment that lists values, which may change the sampler."""
+    columns: dict[Terms, list[str]] = {}
+    for one in experiment.listed:
+        columns.setdefault(terms_of(experiment.study, one.label), []).append(str(one.value))
+    if len(columns) == 1:
+        return [f"ε protects {terms}." for terms in columns]
+    return [f"At {', '.join(values)}, ε protects {terms}." for terms, values in columns.items()]
 
 
 def clipping_figure(experiment: ExperimentResults) -> list[Picture]:

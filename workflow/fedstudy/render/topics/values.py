@@ -12,6 +12,7 @@ from fedstudy.render.formats.canvas import Panels, Picture, log_scale
 from fedstudy.render.formats.table import BLANK, Table, upper_bound
 from fedstudy.render.marks import has_personalised_method
 from fedstudy.render.topics import methods
+from fedstudy.render.topics.privacy import terms_by_column
 
 LOG_SCALE_FROM = 10  # the ratio of the highest value to the lowest
 MOST_TICKS = 6
@@ -44,9 +45,9 @@ def _epsilon_notes(experiment: ExperimentResults) -> list[str]:
         each = [
             upper_bound(highest[one]) if one in highest else BLANK for one in experiment.members
         ]
-        notes.append(
-            f"ε of {strategy} by column, at δ = {experiment.study.delta:g}: {', '.join(each)}."
-        )
+        notes.append(f"ε of {strategy} by column: {', '.join(each)}.")
+    if notes:
+        notes += terms_by_column(experiment)
     return notes
 
 
