@@ -71,6 +71,13 @@ def test_every_strategy_plays_rounds_of_any_size(lab, monkeypatch, kind):
                 assert has_moved == STRATEGIES[kind].private
 
 
+def test_a_plug_in_strategy_sits_out_a_round_that_is_too_small_for_it(lab, monkeypatch):
+    monkeypatch.setattr(simulation_module, "sample_clients", lambda _, n: list(range(n)))
+    lab.write("p.py", "from flwr.serverapp.strategy import FedAvg")
+    with lab.simulation(**LINEAR, **only("p.py:FedAvg"), **poisson(2, 3, 0.5)) as simulation:
+        assert [simulation.play_round(number)["clients"] for number in (1, 2)] == [0, 2]
+
+
 def test_flowers_adaptive_clipping_refuses_it(lab):
     with pytest.raises(UserError, match="same number of clients in every round"):
         lab.plan(**only("dp-adaptive-flower"), **poisson(1, clients=20, rate=0.5))

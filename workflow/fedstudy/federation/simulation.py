@@ -19,7 +19,7 @@ from fedstudy.federation.client_state import load_state
 from fedstudy.federation.grid import Exchange, LocalGrid
 from fedstudy.federation.measuring import OwnModel, Tester
 from fedstudy.federation.messages import Arrays, is_finite, to_arrays, to_weights
-from fedstudy.federation.sampling import sample_clients
+from fedstudy.federation.sampling import fewest_clients, sample_clients
 from fedstudy.federation.server import Server
 from fedstudy.federation.wrappers import clipping_mod
 from fedstudy.training.hidden_state import GlobalsGuard
@@ -139,7 +139,10 @@ class Simulation:
     def _sample(self, number: int) -> list[int]:
         if self.spec.reference == "centralized":
             return [self.grid.clients - 1]
-        return sample_clients(self.spec, number)
+        clients = sample_clients(self.spec, number)
+        if self.spec.poisson_rate and len(clients) < fewest_clients(self.server.strategy):
+            return []  # the strategy would wait for more, so it sits this round out
+        return clients
 
     def exchange(self, messages: list[Message]) -> list[Message]:
         """Have the clients train. Their buffers are merged here, and the rest is returned."""
