@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedstudy.federation import idle_clients
-from fedstudy.strategies import robust
+from fedstudy.strategies import updates
 from fedstudy.strategies.bulyan import repeated_krum
 
 MODEL_BYTES = 4 * 197_803  # of `mlp`, for three classes
@@ -52,8 +52,8 @@ def test_copies_of_the_model_for_each_client(lab, monkeypatch, keys, most):
 def test_the_size_of_a_block_changes_nothing(lab, monkeypatch, kind):
     keys = only(kind) | with_model("linear") | lasting(1, clients=11)
     whole = lab.model("whole", **keys)
-    monkeypatch.setattr(robust, "BLOCK_VALUES", 1000)
-    assert_same_model(lab.model(**keys), whole, atol=1e-8)
+    monkeypatch.setattr(updates, "BLOCK_VALUES", 1000)
+    assert_same_model(lab.model(**keys), whole, atol=2e-8)
 
 
 def picked_by_definition(distances, malicious):

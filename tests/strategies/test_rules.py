@@ -1,6 +1,7 @@
 """Each strategy against its rule, stated again in NumPy on flat float64 vectors."""
 
 import pickle
+from itertools import combinations
 from pkgutil import resolve_name
 
 import numpy as np
@@ -9,12 +10,15 @@ from flwr.app import ConfigRecord, Message, MetricRecord, RecordDict
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, stats
+from scipy.spatial.distance import pdist
 
 from fedstudy.core.arguments import call
 from fedstudy.federation.grid import LocalGrid
 from fedstudy.federation.messages import flatten, from_record, to_record, unflatten
 from fedstudy.federation.wire import dropped_out
+from fedstudy.federation.wrappers import unwrapped
 from fedstudy.study.clients import CLIENTS
+from fedstudy.study.robust_rules import ROBUST_RULES
 from fedstudy.study.strategies import STRATEGIES
 
 N = 11
@@ -22,7 +26,8 @@ LAYERS = {"b": np.zeros((2, 3), "f"), "a": np.zeros(4, "f")}
 SIZES = np.arange(5, 5 + N) ** 2
 SHARES = SIZES / SIZES.sum()
 STEPS = np.arange(1.0, N + 1)
-ROBUST = ["fedmedian", "trimmed-mean", "geometric-median", "krum", "multikrum", "bulyan"]
+ROBUST = list(ROBUST_RULES)
+SERVERS_UPDATE = np.linspace(0.1, 0.5, 10)
 
 
 class Bench:
@@ -40,6 +45,9 @@ class Bench:
         self.grid.begin_round(range(N))
         np.random.seed(self.round)  # noqa: NPY002
         start = to_record(unflatten(self.weights, self.layers))
+        for one in unwrapped(self.strategy):
+            if hasattr(one, "server_examples"):
+                one.server_model = unflatten(self.weights + SERVERS_UPDATE, self.layers)
         sent = self.strategy.configure_train(self.round, start, ConfigRecord(), self.grid)
         replies = []
         for n, message in enumerate(sorted(sent, key=lambda m: m.metadata.dst_node_id)):
@@ -110,7 +118,7 @@ def krum_order(u, among, f):
 
 def multikrum(u, s, t):
     chosen = krum_order(u, range(N), 2)[:9]
-    return np.average(u[chosen], axis=0, weights=SIZES[chosen])
+    return np.average(u[chosen], axis=0, weights=np.minimum(SIZES, 2 * np.median(SIZES))[chosen])
 
 
 def bulyan(u, s, t):
@@ -130,6 +138,26 @@ def geometric_median(u, s, t):
 
 def clipped(u, bound):
     return u * np.minimum(1, bound / np.linalg.norm(u, axis=1))[:, None]
+
+
+def meamed(u, s, t):
+    return np.array([np.mean(sorted(c, key=lambda x: abs(x - np.median(c)))[:-2]) for c in u.T])
+
+
+def mda(u, s, t):
+    return np.mean(min(combinations(u, N - 2), key=lambda rows: pdist(rows).max()), axis=0)
+
+
+def centered_clipping(u, s, t):
+    for _ in range(2):
+        s["v"] = s.get("v", 0) + clipped(u - s.get("v", 0), 2).mean(axis=0)
+    return s["v"]
+
+
+def fltrust(u, s, t):
+    norms, own = np.linalg.norm(u, axis=1, keepdims=True), np.linalg.norm(SERVERS_UPDATE)
+    trust = np.maximum(0, (u / norms) @ (SERVERS_UPDATE / own))
+    return np.average(u * own / norms, axis=0, weights=trust) if trust.any() else 0
 
 
 def dp_adaptive(u, s, t):
@@ -156,12 +184,16 @@ RULES = {
     "fednova": ({}, lambda u, s, t: (SHARES @ STEPS) * (SHARES @ (u / STEPS[:, None]))),
     "feddyn": ({}, feddyn),
     **dict.fromkeys([*CLIENTS, "centralized", "local"], ({}, lambda u, s, t: SHARES @ u)),
-    "fedmedian": ({}, lambda u, s, t: np.sort(u, axis=0)[N // 2]),
+    **dict.fromkeys(["fedmedian", "median"], ({}, lambda u, s, t: np.median(u, axis=0))),
     "trimmed-mean": ({}, lambda u, s, t: stats.trim_mean(u, 0.2)),
     "geometric-median": ({}, geometric_median),
     "krum": (TWO, lambda u, s, t: u[krum_order(u, range(N), 2)[0]]),
     "multikrum": (TWO, multikrum),
     "bulyan": (TWO, bulyan),
+    "meamed": (TWO, meamed),
+    "mda": (TWO, mda),
+    "centered-clipping": ({"radius": 2, "iterations": 2}, centered_clipping),
+    "fltrust": ({}, fltrust),
     "dp-fixed": (
         {"noise_multiplier": 0, "clipping_norm": 3},
         lambda u, s, t: clipped(u, 3).mean(axis=0),

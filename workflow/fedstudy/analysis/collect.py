@@ -82,7 +82,7 @@ def _rounds(plan: Plan, entries: list[Entry], records: Records) -> pd.DataFrame:
             own = dict(zip(plan.study.metrics, row.get("metrics", []), strict=True))
             reported = row.get("reported", {}).items()
             own |= {_column(name, plan): value for name, value in reported}
-            own["score"] = _score(row)
+            own |= {"score": _score(row)} | _attack_success(row)
             rows.append(_labels(entry) | {name: row[name] for name in columns if name in row} | own)
     further = sorted({name for row in rows for name in row} - {*columns})
     rounds = pd.DataFrame(rows, columns=columns + further).astype(dict.fromkeys(COUNTS, "Int64"))
@@ -92,6 +92,11 @@ def _rounds(plan: Plan, entries: list[Entry], records: Records) -> pd.DataFrame:
 def _score(row: dict[str, Any]) -> float | None:
     """A record holds a score of its own only where that is not the accuracy."""
     return row.get("score", row.get("accuracy"))
+
+
+def _attack_success(row: dict[str, Any]) -> dict[str, float]:
+    """A study without a backdoor gets no such column."""
+    return {"attack_success": row["attack_success"]} if "attack_success" in row else {}
 
 
 def _column(name: str, plan: Plan) -> str:
@@ -119,6 +124,7 @@ def _run_row(plan: Plan, entry: Entry, record: Record) -> dict[str, Any]:
         "holdout_accuracy": holdout_accuracy(record),
         "worst_client_accuracy": pd.Series(final["holdout_accuracy"], dtype=float).min(),
         "client_accuracy": pd.Series(final["test_accuracy"], dtype=float).mean(),
+        **_attack_success(last),
         "metric": metric.name,
         "holdout_score": holdout_score(record),
         **across_clients(_client_scores(final, "test"), metric.sign),

@@ -15,7 +15,7 @@ from fedstudy.analysis import migration
 from fedstudy.analysis.scores import with_scores
 from fedstudy.core.errors import UserError
 from fedstudy.core.files import write
-from fedstudy.core.metrics import METRICS, Metric
+from fedstudy.core.metrics import ATTACK_METRICS, METRICS, Metric
 from fedstudy.study.schema import LABELS, Study
 
 FORMAT = 2
@@ -124,8 +124,5 @@ class Results:
         """The columns of rounds.csv that clients, strategies and plug-ins added."""
         own = {*RUN, "round", "diverged", *METRICS}
         described = self.provenance["metrics"]
-        return {
-            name: Metric(**described.get(name, {"meaning": ""}))
-            for name in self.rounds
-            if name not in own
-        }
+        known = ATTACK_METRICS | {name: Metric(**about) for name, about in described.items()}
+        return {name: known.get(name, Metric("")) for name in self.rounds if name not in own}

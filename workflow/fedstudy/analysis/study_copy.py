@@ -120,6 +120,7 @@ def _later_protocol(spec: RunSpec) -> list[Any]:
         values["client"] = [spec.client.name, spec.client.arguments]
     if (used := spec.compression) is not None:
         values["compression"] = used.key if used.is_plugin else [used.name, used.arguments]
+    values["preaggregation"] = spec.preaggregation and spec.preaggregation.arguments
     values["server_optimizer"] = spec.server_optimizer and spec.server_optimizer.arguments
     return [[name, value] for name, value in values.items() if value]
 

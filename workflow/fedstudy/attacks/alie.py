@@ -5,20 +5,28 @@ from statistics import NormalDist
 import numpy as np
 
 from fedstudy.attacks.attack import Attack
+from fedstudy.attacks.search import SEARCH, most_harmful_factor
 
 
 class Alie(Attack):
     """Sends the honest updates' mean less z standard deviations (Baruch et al., 2019)."""
 
-    z: float | None
+    z: float | str | None
+    colludes = True
 
     def forge(
         self, own: np.ndarray, honest: np.ndarray, sampled: int, rng: np.random.Generator
     ) -> np.ndarray:
-        z = _default_z(sampled, attackers=sampled - len(honest)) if self.z is None else self.z
         mean = honest.mean(axis=0)
         variance = sum((row - mean) ** 2 for row in honest) / len(honest)  # std() would copy all
-        return mean - z * np.sqrt(variance)
+        spread = np.sqrt(variance)
+        if self.z == SEARCH:
+            z = self.metrics["attack_factor"] = most_harmful_factor(self, mean, -spread)
+        elif self.z is None:
+            z = _default_z(sampled, attackers=sampled - len(honest))
+        else:
+            z = float(self.z)
+        return mean - z * spread
 
 
 def _default_z(sampled: int, attackers: int) -> float:

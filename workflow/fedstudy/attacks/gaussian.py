@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fedstudy.attacks.attack import Attack
+from fedstudy.attacks.attack import Solitary
 
 
-class GaussianNoise(Attack):
+class GaussianNoise(Solitary):
     """Sends N(0, scale^2) in every coordinate (Blanchard et al., 2017)."""
 
     scale: float

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fedstudy.attacks.attack import Attack
+from fedstudy.attacks.attack import Solitary
 
 
-class NotANumber(Attack):
+class NotANumber(Solitary):
     """Sends NaN in every coordinate."""
 
     def forge(

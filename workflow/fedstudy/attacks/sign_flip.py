@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fedstudy.attacks.attack import Attack
+from fedstudy.attacks.attack import Solitary
 
 
-class SignFlip(Attack):
+class SignFlip(Solitary):
     """Sends -scale times the attacker's own update (Li et al., 2019)."""
 
     scale: float

@@ -76,6 +76,13 @@ DERIVED_METRICS = {
     "modelled_time": Metric("A round's transfers on the study's `network`, modelled", "s", "lower"),
 }
 METRICS = ROUND_METRICS | FINAL_METRICS | DERIVED_METRICS
+# Columns of rounds.csv that only some attacks add.
+ATTACK_METRICS = {
+    "attack_success": Metric(
+        "The share of triggered test examples that get the attackers' answer", FRACTION, "lower"
+    ),
+    "attack_factor": Metric("The z or scale that the attackers' search chose"),
+}
 # Each of these equals its twin where a dataset is scored by accuracy.
 SCORE_TWINS = {f"{of}score": f"{of}accuracy" for of in ("", "last_", "holdout_", "client_")}
 # The unit and better direction of these are those of the dataset's `metric`.
@@ -94,7 +101,7 @@ _SUMMARY_COLUMNS = """
     seeds_won seeds_needed rank mean_rank no_better_than_constant client_difference client_p_holm
     client_verdict
 """
-_OTHER_COLUMNS = frozenset(f"{_LABELS} {_RUN_COLUMNS} {_SUMMARY_COLUMNS}".split())
+_OTHER_COLUMNS = frozenset(f"{_LABELS} {_RUN_COLUMNS} {_SUMMARY_COLUMNS} attack_success".split())
 
 
 def is_reserved(name: str) -> bool:

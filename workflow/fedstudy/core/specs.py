@@ -85,7 +85,8 @@ class RunSpec(Spec):
     model: Component
     facts_for_models: dict[str, Any] = {}  # of the data, beyond its shape and classes
     strategy: Component
-    server_optimizer: Component | None = None  # a strategy around that one
+    preaggregation: Component | None = None  # a strategy around that one
+    server_optimizer: Component | None = None  # a strategy around both
     client: Component | None = None  # the study's own
     strategy_client: Component | None = None  # the client side of a built-in method
     finetune: dict[str, Any] = {}  # the training settings that differ while fine-tuning
@@ -119,7 +120,7 @@ class RunSpec(Spec):
         """Those that the run's own job loads."""
         single = [self.model, self.strategy, self.client, self.strategy_client, self.attack]
         of_data = [self.skew, self.input_kind, self.task, self.metric]
-        of_server = [self.compression, self.server_optimizer]
+        of_server = [self.compression, self.preaggregation, self.server_optimizer]
         named = [*single, *of_server, *of_data, *self.augmentations, *self.metrics]
         return [component for component in named if component]
 

@@ -79,8 +79,8 @@ def build_strategy(spec: RunSpec, plugins: "Plugins") -> Strategy:
     _refuse_legacy(strategy)
     if not isinstance(strategy, Strategy):
         raise UserError(f"{spec.strategy.name} must be a flwr.serverapp.strategy.Strategy")
-    if optimizer := spec.server_optimizer:
-        strategy = plugins.load(optimizer)(strategy, **optimizer.arguments)
+    for wrapper in filter(None, [spec.preaggregation, spec.server_optimizer]):
+        strategy = plugins.load(wrapper)(strategy, **wrapper.arguments)
     return strategy
 
 
@@ -118,11 +118,13 @@ def build_uplink(spec: RunSpec, plugins: "Plugins", strategy: Strategy) -> Uplin
     return Uplink(instantiate(compressor, spec.compression.arguments, {}), spec.seed)
 
 
-def build_adversary(spec: RunSpec, plugins: "Plugins") -> Adversary | None:
+def build_adversary(spec: RunSpec, plugins: "Plugins", dataset: Dataset) -> Adversary | None:
     if not (spec.attack and spec.attackers):
         return None
     attack = instantiate(plugins.load(spec.attack), spec.attack.arguments, {})
-    return Adversary(attack, spec.partition.clients, spec.attackers, spec.seed)
+    attack.prepare(dataset)
+    may_claim = spec.weighting != "equal"
+    return Adversary(attack, spec.partition.clients, spec.attackers, spec.seed, may_claim)
 
 
 def build_trainer(

@@ -1,6 +1,7 @@
 """A whole run in one process: its server, its clients and its test set."""
 
 from dataclasses import asdict, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,16 +10,17 @@ from flwr.app import ConfigRecord, Message, RecordDict
 from torch import nn
 
 from fedstudy.core.errors import during
-from fedstudy.core.forms import UNSCORED
 from fedstudy.core.randomness import derived_seed
 from fedstudy.core.specs import RunSpec
 from fedstudy.data.store import Dataset, Partition
-from fedstudy.federation import assembly
+from fedstudy.federation import assembly, server_data
+from fedstudy.federation.attack_success import attack_success
 from fedstudy.federation.client_app import Clients
 from fedstudy.federation.client_state import load_state
 from fedstudy.federation.grid import Exchange, LocalGrid
 from fedstudy.federation.measuring import OwnModel, Tester
 from fedstudy.federation.messages import Arrays, is_finite, to_arrays, to_weights
+from fedstudy.federation.rehearsal import rehearse
 from fedstudy.federation.sampling import fewest_clients, sample_clients
 from fedstudy.federation.server import Server
 from fedstudy.federation.wrappers import clipping_mod
@@ -53,20 +55,25 @@ class Simulation:
         self.task = assembly.build_task(spec, plugins, dataset)
         seed_globals(derived_seed(spec.seed, "plug-ins"))  # they may draw as they are built
         strategy = assembly.build_strategy(spec, plugins)
-        self.adversary = assembly.build_adversary(spec, plugins)
+        self.adversary = assembly.build_adversary(spec, plugins, dataset)
 
         members = partition.examples(held_out=False)
-        targets = self.task.for_training(dataset.targets(test=False))
+        examples = partial(assembly.build_examples, spec, plugins, device=device)
+        training = dataset.train_inputs, self.task.for_training(dataset.targets(test=False))
+        testing = dataset.test_inputs, self.task.for_training(dataset.targets(test=True))
+        self.attack_goal = None
         if self.adversary:
-            poisoned = self.adversary.poisoned(targets, members, self.task.classes)
-            targets = np.where(targets == UNSCORED, targets, poisoned)  # padding stays padding
-        train_set = assembly.build_examples(spec, plugins, dataset.train_inputs, targets, device)
-        targets = self.task.for_training(dataset.targets(test=True))
-        test_set = assembly.build_examples(spec, plugins, dataset.test_inputs, targets, device)
+            train_set = examples(*self.adversary.poisoned(*training, members, self.task.classes))
+            goal = self.adversary.goal(*testing)
+            self.attack_goal = goal and examples(*goal)
+        else:
+            train_set = examples(*training)
+        test_set = examples(*testing)
         self.tester = Tester(spec, dataset, partition, self.task, train_set, test_set, plugins)
         if spec.reference == "centralized":  # one more client, which has everyone's examples
             members = [*members, np.concatenate(members)]
         self.trainer = assembly.build_trainer(spec, plugins, self.task, train_set, members)
+        self.server_data = server_data.if_wanted(strategy, self.trainer, training, examples)
         holdouts = partition.examples(held_out=True)
         self.clients = Clients(
             self.trainer,
@@ -134,6 +141,8 @@ class Simulation:
         self.clients.round = number
         if self.uplink:
             self.uplink.round = number
+        if self.server_data:
+            self.server_data.train(self.server, number)
         return self.server.configure(number, self.grid, is_empty=not self.grid.online)
 
     def _sample(self, number: int) -> list[int]:
@@ -158,6 +167,8 @@ class Simulation:
         row["agg_time"], reported = self.server.aggregate(number, replies)
         if self.grid.online:
             reported |= self.server.evaluate(number, self.grid)
+        if self.adversary:
+            reported |= self.adversary.take_metrics()
         row |= asdict(self.grid.traffic)
         if self.spec.reference:  # its messages are only how we run it
             row |= {"agg_time": 0.0, "comm_time": 0.0, "bytes_down": 0, "bytes_up": 0}
@@ -167,7 +178,16 @@ class Simulation:
 
     def _tamper(self, replies: Exchange) -> None:
         if self.adversary:
-            self.adversary.tamper(self.clients.round, self.server.parameters, replies)
+            self.adversary.tamper(
+                self.clients.round, self.server.parameters, replies, self._rehearse
+            )
+
+    def _rehearse(self, replies: list[Message]) -> Arrays:
+        if self.trainer.most_steps:  # a trial has too few replies for a rule
+            return self.server.parameters
+        strategy: Any = self.server.strategy
+        rule = strategy.strategy if self.spec.server_optimizer else strategy
+        return rehearse(self.server, rule, self.clients.round, replies)
 
     def check_globals(self) -> None:
         if modules := self.plugins.modules:
@@ -175,8 +195,12 @@ class Simulation:
 
     def test(self) -> Row:
         """Measure the global model on the test set."""
+        model = self._tested_model()
         # Only parameters count here: a buffer may hold infinity on purpose, as a mask does.
-        return self.tester.test(self._tested_model(), is_finite=is_finite(self.server.parameters))
+        row = self.tester.test(model, is_finite=is_finite(self.server.parameters))
+        if self.attack_goal and isinstance(model, nn.Module) and not row["diverged"]:
+            row["attack_success"] = attack_success(model, self.task, self.attack_goal)
+        return row
 
     def final_measures(self, clients: int | None = None) -> Row:
         """What is measured once, after the last round. A trial looks at only a few `clients`."""

@@ -14,7 +14,7 @@ from fedstudy.planning.components import Components
 from fedstudy.planning.data_components import data_components
 from fedstudy.planning.layout import Cache
 from fedstudy.planning.privacy import settled
-from fedstudy.study import server_optimizers, training
+from fedstudy.study import training
 from fedstudy.study.attacks import Attack
 from fedstudy.study.clients import ClientKind
 from fedstudy.study.dataset_kinds import Source
@@ -124,11 +124,11 @@ class Cell:
             strategy = self.components.resolve(row.reference, row.server_arguments)
             client = self._client(row)
             compression = self._compression(row)
-            optimizer = self._server_optimizer(row)
+            wrappers = {key: self.components.resolve(*code) for key, code in row.wrappers.items()}
         strategy_client = self.components.resolve(row.client_side, {}) if row.client_side else None
         attack, attackers = (None, None) if row.is_reference else self._attack()
         metrics = self._metrics()
-        method = (strategy, client, strategy_client, compression, optimizer)
+        method = (strategy, client, strategy_client, compression, *wrappers.values())
         named = (model, *method, attack, *metrics, *of_data.values(), *augmentations)
         used = [one for one in named if one]
         with at("strategies", self.labels["strategy"]):
@@ -144,7 +144,7 @@ class Cell:
                 model=model,
                 facts_for_models=self.source.facts_for_models,
                 strategy=strategy,
-                server_optimizer=optimizer,
+                **wrappers,
                 client=client,
                 strategy_client=strategy_client,
                 compression=compression,
@@ -170,7 +170,7 @@ class Cell:
             ((*place, "training"), row.training),
         ]
         settings, holdout = training.resolve(layers)
-        self._refuse(place, row.objection(self.sampled, settings))
+        self._refuse(place, row.objection_to_round(self.sampled, settings))
         if self.study.strategies[self.labels["strategy"]].tune and not holdout:
             self._refuse((*place, "tune"), "tuning picks on the holdout data. Set holdout above 0")
         if isinstance(row, Centralized):  # it takes as many steps as a round's clients together
@@ -237,11 +237,6 @@ class Cell:
         with at("compression"):
             return self.components.resolve(compression.reference, compression.keys_beyond(Kind))
 
-    def _server_optimizer(self, row: StrategyKind) -> Component | None:
-        if not row.server_optimizer:
-            return None
-        return self.components.resolve(server_optimizers.WRAPPER, row.server_optimizer.model_dump())
-
     def _partitions(self, holdout: float, seeds: list[int]) -> list[PartitionSpec]:
         place = ("distributions", self.labels["distribution"])
         row = self.distribution
@@ -276,8 +271,9 @@ class Cell:
         if not attackers:
             message = f"{row.fraction:g} of {clients} clients is none. Raise fraction or clients"
             self._refuse((*place, "fraction"), message)
+        self._refuse(place, row.objection(self.source))
         with at(*place):
-            return self.components.resolve(row.reference, row.keys_beyond(Attack)), attackers
+            return self.components.resolve(row.reference, row.attack_arguments), attackers
 
     def _metrics(self) -> list[Component]:
         metrics = []

@@ -38,7 +38,7 @@ CLIENTS = 2
 STEPS = 2
 TEST_EXAMPLES_PER_CLASS = 2
 CLIENT_HOOKS = [name for name, value in vars(Client).items() if isfunction(value)]
-ATTACK_HOOKS = ("relabel", "forge")
+ATTACK_HOOKS = [name for name, value in vars(Attack).items() if isfunction(value)]
 STRATEGY_HOOKS = (
     *("configure_train", "aggregate_train", "configure_evaluate", "aggregate_evaluate"),
     "merge_buffer",

@@ -1,11 +1,10 @@
 """Krum's selection, followed by a trimmed mean in each coordinate."""
 
 import numpy as np
-from flwr.app import Message
 
-from fedstudy.strategies.common import Aggregate
-from fedstudy.strategies.krum import squared_distances
-from fedstudy.strategies.robust import Robust, coordinate_blocks
+from fedstudy.strategies.mean_around_median import mean_near_median
+from fedstudy.strategies.robust import Robust
+from fedstudy.strategies.updates import Updates
 
 UNITS = 2**1074  # every float64 is a whole number of these parts of 1
 
@@ -21,20 +20,13 @@ class Bulyan(Robust):
         super().__init__()
         self.malicious = num_malicious_nodes
 
-    def combine_finite(
-        self, server_round: int, replies: list[Message], set_aside: int
-    ) -> Aggregate:
+    def update_from(self, updates: Updates) -> np.ndarray:
         # When clients drop out, the rest may be too few to allow for as many attackers.
-        malicious = max(0, min(self.malicious - set_aside, (len(replies) - 1) // 4))
-        picked = [replies[place] for place in repeated_krum(squared_distances(replies), malicious)]
+        malicious = min(updates.attackers(self.malicious), (len(updates) - 1) // 4)
+        picked = repeated_krum(updates.squared_distances(), malicious)
         count = len(picked) - 2 * malicious
-        means = [_mean_near_median(block, count) for block in coordinate_blocks(picked)]
-        return self.from_point(np.concatenate(means))
-
-
-def _mean_near_median(block: np.ndarray, count: int) -> np.ndarray:
-    by_distance = np.argsort(np.abs(block - np.median(block, axis=0)), axis=0, kind="stable")
-    return np.take_along_axis(block, by_distance[:count], axis=0).mean(axis=0)
+        blocks = updates.sorted_columns(picked)
+        return np.concatenate([mean_near_median(block, count) for block in blocks])
 
 
 def repeated_krum(distances: np.ndarray, malicious: int) -> list[int]:

@@ -1,23 +1,15 @@
 """Select the clients whose models lie closest to the others'.
 
-Flower's Krum takes distances in float32, where those between close models cancel to noise. So the
-selection is made here, and Flower averages what is selected.
+Flower's Krum takes distances in float32, where those between close models cancel to noise. So it is
+not used.
 """
 
 import numpy as np
-from flwr.app import Message
 
-from fedstudy.strategies.common import Aggregate
-from fedstudy.strategies.robust import Robust, coordinate_blocks
+from fedstudy.strategies.robust import Robust
+from fedstudy.strategies.updates import Updates
 
-
-def squared_distances(replies: list[Message]) -> np.ndarray:
-    products = np.zeros((len(replies), len(replies)))
-    for block in coordinate_blocks(replies):
-        block -= np.median(block, axis=0)
-        products += block @ block.T
-    distances = np.add.outer(products.diagonal(), products.diagonal()) - 2 * products
-    return np.maximum(distances + distances.T, 0) / 2  # exactly symmetric, so that ties stay ties
+MOST_TIMES_THE_MEDIAN = 2  # of the clients' numbers of examples, that any client counts for
 
 
 def krum_scores(distances: np.ndarray, malicious: int) -> np.ndarray:
@@ -30,7 +22,8 @@ class Krum(Robust):
     """Krum and Multi-Krum (Blanchard et al., 2017), for f = `num_malicious_nodes`.
 
     w <- FedAvg of the `num_nodes_to_select` clients with the lowest `krum_scores`, or of n - f
-    clients if that is None. A reply that was set aside counts as one of the f.
+    clients if that is None. A reply that was set aside counts as one of the f. Numbers of examples
+    are capped, or one selected attacker could claim all the weight.
     """
 
     def __init__(self, num_malicious_nodes: int, num_nodes_to_select: int | None = 1) -> None:
@@ -38,12 +31,10 @@ class Krum(Robust):
         self.malicious = num_malicious_nodes
         self.selected = num_nodes_to_select
 
-    def combine_finite(
-        self, server_round: int, replies: list[Message], set_aside: int
-    ) -> Aggregate:
-        distances = squared_distances(replies)
-        malicious = max(0, self.malicious - set_aside)
-        honest = max(1, len(replies) - malicious)  # among those who replied
-        order = np.argsort(krum_scores(distances, malicious), kind="stable")
-        best = sorted(order[: min(self.selected or honest, honest)])
-        return super().combine_finite(server_round, [replies[place] for place in best], set_aside)
+    def update_from(self, updates: Updates) -> np.ndarray:
+        malicious = max(0, self.malicious - updates.set_aside)
+        honest = max(1, len(updates) - malicious)  # among those who replied
+        order = np.argsort(krum_scores(updates.squared_distances(), malicious), kind="stable")
+        weights = np.minimum(updates.sizes, MOST_TIMES_THE_MEDIAN * np.median(updates.sizes))
+        weights[order[min(self.selected or honest, honest) :]] = 0
+        return updates.weighted_sum(weights / weights.sum())

@@ -4,7 +4,16 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field, SerializeAsAny
 
-from fedstudy.study.fields import AS_TYPED, Count, Kind, NonNegative, Open, Positive, by_kind
+from fedstudy.study.fields import (
+    AS_TYPED,
+    BelowOne,
+    Count,
+    Kind,
+    NonNegative,
+    Open,
+    Positive,
+    by_kind,
+)
 
 PACKAGE = "fedstudy.strategies"
 
@@ -52,11 +61,19 @@ class FedRep(ClientKind):
     head_epochs: Count = Field(default=10, le=1000, description="Passes that train the head alone")
 
 
+class ClientMomentum(ClientKind):
+    """Each client sends a running mean of its updates, which it keeps between rounds."""
+
+    builder = f"{PACKAGE}.client_momentum:ClientMomentum"
+    beta: BelowOne = Field(default=0.9, description="The decay of that mean")
+
+
 CLIENTS: dict[str, type[ClientKind]] = {
     "fedlc": FedLC,
     "fedsam": FedSAM,
     "moon": Moon,
     "ditto": Ditto,
     "fedrep": FedRep,
+    "client-momentum": ClientMomentum,
 }
 ClientRow = Annotated[SerializeAsAny[Kind], by_kind(CLIENTS, Open), AS_TYPED]

@@ -25,6 +25,7 @@ from fedstudy.study.fields import PLUGIN, Kind, Open, Section
 from fedstudy.study.listed_values import LISTABLE
 from fedstudy.study.metrics import SCORES, PluginMetric
 from fedstudy.study.models import MODELS
+from fedstudy.study.preaggregation import STEPS
 from fedstudy.study.schema import Network, Study
 from fedstudy.study.server_optimizers import SERVER_OPTIMIZERS
 from fedstudy.study.strategies import STRATEGIES
@@ -41,6 +42,7 @@ SORTS: dict[str, tuple[type[Kind], Mapping[str, type[Kind]]]] = {
     "strategies": (StrategyKind, {**STRATEGIES, PLUGIN_NAME: PluginStrategy}),
     "client": (Kind, {**CLIENTS, PLUGIN_NAME: Open}),
     "compression": (Compression, {**COMPRESSIONS, PLUGIN_NAME: PluginCompression}),
+    "preaggregation": (Kind, STEPS),
     "server_optimizer": (Kind, SERVER_OPTIMIZERS),
     "attacks": (Attack, {**ATTACKS, PLUGIN_NAME: PluginAttack}),
     "metrics": (Kind, {PLUGIN_NAME: PluginMetric}),

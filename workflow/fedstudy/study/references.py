@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from fedstudy.study.strategy_row import StrategyKind
 
 PACKAGE = "fedstudy.strategies"
-FEDERATED_KEYS = ("client", "personal", "compression", "server_optimizer")
+FEDERATED_KEYS = ("client", "personal", "compression", "preaggregation", "server_optimizer")
 REASON = "does not federate"
 
 

@@ -5,24 +5,31 @@ from typing import ClassVar
 from pydantic import Field
 
 from fedstudy.core.settings import TrainingSettings
-from fedstudy.study.fields import Count, NonNegative, Whole
+from fedstudy.study.fields import Count, NonNegative, Positive
+from fedstudy.study.preaggregation import Malicious
 from fedstudy.study.strategy_row import Averaging, StrategyKind
 
 PACKAGE = "fedstudy.strategies"
+MOST_FOR_DIAMETER = 16  # attackers. Each one more doubles the time of a round
 
 
 class FedMedian(StrategyKind):
-    """The median in each coordinate."""
+    """The median in each coordinate, by Flower's class."""
+
+    builder = f"{PACKAGE}.fedmedian:FedMedian"
+    copies = 2.5
+
+
+class Median(StrategyKind):
+    """The same median as `fedmedian`, found faster."""
 
     builder = f"{PACKAGE}.median:Median"
-    copies = 2.5
 
 
 class TrimmedMean(StrategyKind):
     """The mean in each coordinate, without the extremes."""
 
     builder = f"{PACKAGE}.trimmed_mean:TrimmedMean"
-    copies = 2.5
     beta: NonNegative = Field(default=0.2, lt=0.5, description="The share left out at each end")
 
     def objection(self, sampled: int, training: TrainingSettings) -> str | None:
@@ -39,21 +46,29 @@ class GeometricMedian(StrategyKind):
     builder = f"{PACKAGE}.geometric_median:GeometricMedian"
 
 
-class Krum(StrategyKind):
+class AllowingForAttackers(StrategyKind):
+    """A rule that is told how many attackers to expect, and needs enough honest clients."""
+
+    num_malicious_nodes: Malicious = 1
+    clients_per_attacker: ClassVar[int] = 2
+    further_clients: ClassVar[int] = 1
+
+    def objection(self, sampled: int, training: TrainingSettings) -> str | None:
+        needed = self.clients_per_attacker * self.num_malicious_nodes + self.further_clients
+        if sampled < needed:
+            return (
+                f"{self.kind} needs {self.clients_per_attacker}f + {self.further_clients} = "
+                f"{needed} clients a round, not {sampled}. Lower num_malicious_nodes (f), or raise "
+                "clients"
+            )
+        return None
+
+
+class Krum(AllowingForAttackers):
     """The one model that lies closest to its neighbours."""
 
     builder = f"{PACKAGE}.krum:Krum"
-    num_malicious_nodes: Whole = Field(default=1, ge=0, description="f, the attackers to allow for")
-    clients_per_attacker: ClassVar[int] = 2
-
-    def objection(self, sampled: int, training: TrainingSettings) -> str | None:
-        needed = self.clients_per_attacker * self.num_malicious_nodes + 3
-        if sampled < needed:
-            return (
-                f"{self.kind} needs {self.clients_per_attacker}f + 3 = {needed} clients a round, "
-                f"not {sampled}. Lower num_malicious_nodes (f), or raise clients"
-            )
-        return None
+    further_clients = 3
 
 
 class MultiKrum(Krum, Averaging):
@@ -77,11 +92,55 @@ class Bulyan(Krum):
     clients_per_attacker = 4
 
 
+class MeanAroundMedian(AllowingForAttackers):
+    """In each coordinate, the mean of the n - f values nearest the median."""
+
+    builder = f"{PACKAGE}.mean_around_median:MeanAroundMedian"
+
+
+class MinimumDiameter(AllowingForAttackers):
+    """The mean of the n - f models among which the largest distance is least."""
+
+    builder = f"{PACKAGE}.minimum_diameter:MinimumDiameter"
+
+    def objection(self, sampled: int, training: TrainingSettings) -> str | None:
+        if self.num_malicious_nodes > MOST_FOR_DIAMETER:
+            return (
+                f"{self.kind} tries 2^f subsets in every round, which takes too long for more than "
+                f"{MOST_FOR_DIAMETER} attackers. Lower num_malicious_nodes (f), or use multikrum"
+            )
+        return super().objection(sampled, training)
+
+
+class CenteredClipping(StrategyKind):
+    """The mean of the updates, each clipped around the last round's aggregate."""
+
+    builder = f"{PACKAGE}.centered_clipping:CenteredClipping"
+    radius: Positive = Field(
+        default=1.0, description="The distance that updates are clipped to. See `update_norm`"
+    )
+    iterations: Count = Field(default=1, le=100, description="Clippings in each round")
+
+
+class FLTrust(StrategyKind):
+    """Clients count as far as they agree with an update that the server makes itself."""
+
+    builder = f"{PACKAGE}.fltrust:FLTrust"
+    server_examples: Count = Field(
+        default=100, ge=2, description="How many clean training examples the server has"
+    )
+
+
 ROBUST_RULES: dict[str, type[StrategyKind]] = {
     "fedmedian": FedMedian,
+    "median": Median,
     "trimmed-mean": TrimmedMean,
     "geometric-median": GeometricMedian,
     "krum": Krum,
     "multikrum": MultiKrum,
     "bulyan": Bulyan,
+    "meamed": MeanAroundMedian,
+    "mda": MinimumDiameter,
+    "centered-clipping": CenteredClipping,
+    "fltrust": FLTrust,
 }

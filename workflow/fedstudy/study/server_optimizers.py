@@ -6,7 +6,7 @@ from pydantic import Field, SerializeAsAny
 
 from fedstudy.study.fields import BelowOne, Kind, Positive, by_kind
 
-WRAPPER = "fedstudy.strategies.server_optimizer:ServerOptimizer"
+SERVER_OPTIMIZER = "fedstudy.strategies.server_optimizer:ServerOptimizer"
 ServerRate = Annotated[Positive, Field(description="The server's learning rate")]
 
 

@@ -25,12 +25,13 @@ from fedstudy.study.fields import (
     Open,
     StudyMistakeError,
 )
-from fedstudy.study.server_optimizers import ServerOptimizerRow
+from fedstudy.study.preaggregation import PREAGGREGATED, StepRow
+from fedstudy.study.server_optimizers import SERVER_OPTIMIZER, ServerOptimizerRow
 from fedstudy.study.training import Finetune, Training
 
 TUNABLE_TRAINING = [key for key in Training.model_fields if key != "holdout"]
 # Parts of a row that have keys of their own
-TUNABLE_PARTS = ("client", "compression", "finetune", "server_optimizer")
+TUNABLE_PARTS = ("client", "compression", "finetune", "preaggregation", "server_optimizer")
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,9 @@ class StrategyKind(Kind):
     compression: CompressionRow | None = Field(
         default=None, description="How clients compress their updates"
     )
+    preaggregation: OneOrMore[StepRow] = Field(
+        default=[], max_length=10, description="Steps that mix or clip the updates before the rule"
+    )
     server_optimizer: ServerOptimizerRow | None = Field(
         default=None, description="An optimiser that steps along the update that the rule gives"
     )
@@ -66,7 +70,8 @@ class StrategyKind(Kind):
     tune: dict[str, Distinct[JsonValue]] = Field(
         default={},
         description="Values to try for the strategy's arguments, training keys, and the keys of "
-        "`client`, `model`, `compression`, `finetune` and `server_optimizer`, as in `client.tau`",
+        "`client`, `model`, `compression`, `finetune`, `preaggregation` and `server_optimizer`, "
+        "as in `client.tau`",
     )
 
     client_side: ClassVar[str | None] = None  # module:name of what the method adds to any client
@@ -101,9 +106,32 @@ class StrategyKind(Kind):
         client = self.trained_by
         return (client.reference, client.keys_beyond(Kind)) if client else None
 
+    @property
+    def wrappers(self) -> dict[str, tuple[str, dict[str, Any]]]:
+        """The strategies around the row's own, by their keys: where each is, and its arguments."""
+        found: dict[str, tuple[str, dict[str, Any]]] = {}
+        if steps := [step.model_dump() for step in self.preaggregation]:
+            found["preaggregation"] = PREAGGREGATED, {"steps": steps}
+        if self.server_optimizer:
+            found["server_optimizer"] = SERVER_OPTIMIZER, self.server_optimizer.model_dump()
+        return found
+
     def objection(self, sampled: int, training: TrainingSettings) -> str | None:
         """Why the rule is not defined for this many clients a round, or for their optimiser."""
         return None
+
+    def objection_to_round(self, sampled: int, training: TrainingSettings) -> str | None:
+        """That of any step of the preaggregation, or else the rule's to what those leave."""
+        updates = sampled
+        for step in self.preaggregation:
+            if objection := step.objection(updates):
+                break
+            updates = step.updates_left(updates)
+        else:
+            objection = self.objection(updates, training)
+        if objection and updates < sampled:
+            return f"bucketing turns {sampled} clients into {updates}, and {objection}"
+        return objection
 
     def candidates(self) -> Iterator[Candidate]:
         """Each point of the tuning grid. A row that is not tuned has one."""
@@ -117,7 +145,12 @@ class StrategyKind(Kind):
         owners |= {part: row[part] for part in TUNABLE_PARTS}
         for key, value in point.items():
             owner, name = self._owner_of(key)
-            owners[owner][name] = value
+            if owner == "preaggregation":  # every step that has the key; else the first refuses it
+                steps = [step for step in row[owner] if name in step]
+                for step in steps or row[owner][:1]:
+                    step[name] = value
+            else:
+                owners[owner][name] = value
         return Candidate(point, self.model_validate(row), owners["model"])
 
     def _owner_of(self, key: str) -> tuple[str, str]:
@@ -153,7 +186,12 @@ class StrategyKind(Kind):
 
     @model_validator(mode="after")
     def _has_no_refused_keys(self) -> Self:
-        for key, reason in self.refusals.items():
+        refusals = dict(self.refusals)
+        if self.clips:
+            refusals["preaggregation"] = "hides one client's update, and not what is mixed from it"
+        elif self.client_side:
+            refusals["preaggregation"] = "needs each client's own reply"
+        for key, reason in refusals.items():
             if getattr(self, key):
                 raise StudyMistakeError((key,), f"{self.kind} {reason}. Remove this key")
         return self

@@ -4,46 +4,70 @@ from functools import partial
 from textwrap import fill
 
 import numpy as np
+import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
 
 from fedstudy.core.metrics import FRACTION
 from fedstudy.render.experiment import ExperimentResults
 from fedstudy.render.formats.canvas import Panels, Picture
-from fedstudy.render.formats.table import Table, Text, texts
+from fedstudy.render.formats.table import Row, Table, Text, number, texts
 from fedstudy.render.marks import caveats, explain_symbols, mark, symbols
-from fedstudy.render.scores import Scores, best_of, worst_of
+from fedstudy.render.scores import Scores, worst_of
+
+SUCCESS = "attack_success_mean"
+ANY_DISTRIBUTION = "Worst of all"
 
 
 def table(experiment: ExperimentResults) -> Table:
     scores = experiment.scores
     blocks = []
-    for labels, block in experiment.summary.groupby(["dataset", "distribution"], sort=False):
-        strategies = block.groupby("strategy", sort=False)
-        first = block.iloc[0]
-        worst = strategies["score_mean"].agg(partial(worst_of, scores.of(first)))
-        competes = strategies["competes"].all()
-        safest = best_of(scores.of(first), worst[competes])
-        rows = []
-        for strategy, own in strategies:
-            each = [scores.text(row, row.score_mean) + mark(row) for row in own.itertuples()]
-            is_safest = competes[strategy] and worst[strategy] == safest
-            worst_case = Text(scores.text(first, worst[strategy]), is_safest)
-            rows.append([*texts(*labels, strategy, *each), worst_case])
-        blocks.append(rows)
+    for dataset, own in experiment.summary.groupby("dataset", sort=False):
+        for distribution, cells in own.groupby("distribution", sort=False):
+            blocks.append(_ranking(scores, texts(dataset, distribution), cells))
+        if own["distribution"].nunique() > 1:
+            blocks.append(_ranking(scores, texts(dataset, ANY_DISTRIBUTION), own))
+    notes = [f"{experiment.over_seeds}. Rows are ranked by their worst case, the best in bold."]
+    if SUCCESS in experiment.summary and experiment.summary[SUCCESS].notna().any():
+        notes.append("In brackets: the backdoor's success in %, which no worst case includes.")
+    attacks = experiment.axis("attack")
     return Table(
         experiment.table_name("attacks"),
         f"Final {scores.in_unit} under each attack ({experiment.title})",
-        ["Dataset", "Distribution", "Strategy", *experiment.axis("attack"), "Worst case"],
+        ["Dataset", "Distribution", "Strategy", *attacks, "Worst case", "Rank"],
         blocks,
         labels=3,
         repeated=2,
-        notes=[
-            f"{experiment.over_seeds}. The best worst case is in bold.",
-            *scores.notes,
-            *caveats(experiment.results, experiment.summary),
-        ],
+        notes=[*notes, *scores.notes, *caveats(experiment.results, experiment.summary)],
     )
+
+
+def _ranking(scores: Scores, labels: Row, cells: pd.DataFrame) -> list[Row]:
+    """A row for each strategy, the safest first. Those that do not compete come last."""
+    first = cells.iloc[0]
+    metric = scores.of(first)
+    strategies = cells.groupby("strategy", sort=False)
+    worst = strategies["score_mean"].agg(partial(worst_of, metric))
+    merit = (metric.sign * worst).round(12).fillna(-np.inf).where(strategies["competes"].all())
+    ranks = merit.rank(method="min", ascending=False).sort_values(kind="stable")
+    rows = []
+    for strategy, rank in ranks.items():
+        attacks = strategies.get_group(strategy).groupby("attack", sort=False)
+        each = [_worst_cell(scores, own) for _, own in attacks]
+        is_safest = rank == 1 and np.isfinite(worst[strategy])
+        worst_case = Text(scores.text(first, worst[strategy]), is_safest)
+        rows.append([*labels, *texts(strategy, *each), worst_case, *texts(number(rank, 0))])
+    return rows
+
+
+def _worst_cell(scores: Scores, cells: pd.DataFrame) -> str:
+    """The lowest score among one strategy's cells under one attack, and the highest success."""
+    is_higher_better = scores.of(cells.iloc[0]).sign > 0
+    worst_first = cells.sort_values("score_mean", ascending=is_higher_better, na_position="first")
+    row = next(worst_first.itertuples())
+    success = cells[SUCCESS].max() if SUCCESS in cells else np.nan
+    in_brackets = "" if np.isnan(success) else f" ({100 * success:.1f})"
+    return scores.text(row, row.score_mean) + mark(row) + in_brackets
 
 
 def figure(experiment: ExperimentResults) -> list[Picture]:
