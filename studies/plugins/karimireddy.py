@@ -1,18 +1,32 @@
 """The model and the split of Karimireddy, He and Jaggi (2022), for check-karimireddy.yaml."""
 
 import numpy as np
-from torch import nn
+from torch import Tensor, nn
+from torch.nn.functional import conv2d, max_pool2d
 
 from fedstudy.data.store import Dataset
+
+LIFT = 64.0
+
+
+class PooledConvolution(nn.Conv2d):
+    """A convolution and 2 x 2 pooling, with no ReLU.
+
+    The CPU kernels halve a step's time, but only take blocks with a ReLU. So the values are lifted
+    to where a ReLU changes nothing, and lowered again. That costs a rounding error of 4e-6.
+    """
+
+    def forward(self, images: Tensor) -> Tensor:
+        lifted = max_pool2d(conv2d(images, self.weight, self.bias + LIFT).relu(), 2)
+        return lifted - LIFT if lifted.min() > 0 else max_pool2d(super().forward(images), 2)
 
 
 def cnn(image_shape: tuple[int, int, int], num_classes: int) -> nn.Module:
     """As theirs, it has no ReLU after the second convolution."""
     return nn.Sequential(
         nn.Conv2d(image_shape[0], 32, 3),
-        nn.ReLU(),
-        nn.Conv2d(32, 64, 3),
-        nn.MaxPool2d(2),
+        nn.ReLU(inplace=True),
+        PooledConvolution(32, 64, 3),
         nn.Dropout2d(0.25),
         nn.Flatten(),
         nn.LazyLinear(128),
