@@ -9,11 +9,17 @@ from typing import Any
 import numpy as np
 from flwr.app import ArrayRecord, ConfigRecord, Message
 from flwr.serverapp import Grid
-from flwr.serverapp.strategy import Strategy
+from flwr.serverapp.strategy import FedAvg, Strategy
 from scipy import sparse
 
 from fedstudy.core.errors import UserError
-from fedstudy.federation.messages import as_reply, free_parameters, from_record, successful
+from fedstudy.federation.messages import (
+    as_reply,
+    free_parameters,
+    from_record,
+    successful,
+    to_record,
+)
 from fedstudy.federation.wrappers import find_attribute, is_private
 from fedstudy.strategies.common import Aggregate
 from fedstudy.strategies.robust import Robust, diverged, median_buffer
@@ -90,6 +96,8 @@ class Preaggregated(Wrapper):
             updates = updates.mixed(STEPS[arguments.pop("kind")](updates, **arguments))
         if isinstance(self.strategy, Robust):  # which never needs the mixed models whole
             return self.strategy.step(updates)
+        if type(self.strategy) is FedAvg:  # nor does a plain mean
+            return to_record(updates.model_after(updates.mean_of(range(len(updates))))), None
         mixed = [as_reply(model) for model in updates.models()]
         record, metrics = self.strategy.aggregate_train(server_round, mixed)
         model = None if record is None else ArrayRecord(dict(record))  # it may be a reply's own
