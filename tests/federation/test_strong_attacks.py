@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from helpers import MODELS, SGD, lasting, numbers, only, with_model, write_npz
+from helpers import MODELS, ROOT, SGD, lasting, numbers, only, with_model, write_npz
 
 from fedstudy.analysis.results import read_csv
+from fedstudy.attacks.backdoor import Backdoor
+from fedstudy.core.arguments import instantiate
 from fedstudy.core.errors import UserError
+from fedstudy.data.store import Dataset
 from fedstudy.federation.messages import flatten
 
 SMALL = {"training": SGD, **with_model("linear")}
@@ -78,6 +81,35 @@ def test_a_run_under_attack_resumes_exactly(lab, keys):
     assert numbers(longer) == numbers(run("second", 5))
 
 
+def test_wrapped_rules_sit_out_an_empty_round(lab):
+    row = only("fltrust", preaggregation="clipping", server_optimizer="fedavgm")
+    protocol = lasting(8, clients=5, participation=0.2, sampling="poisson")
+    rows = lab.run(**SMALL, **row, **attacked("ipm", scale="search"), **protocol)["rounds"]
+    empty = [number for number in range(1, 9) if not rows[number]["clients"]]
+    assert empty
+    assert all(rows[number]["loss"] == rows[number - 1]["loss"] for number in empty)
+
+
+def test_the_documented_plugin_turns_the_mean_around(lab):
+    source = (ROOT / "docs/robustness.md").read_text().partition("```python")[2].partition("```")[0]
+    lab.write("mine.py", source)
+    keys = SMALL | only("fedavg", weighting="equal") | lasting(2, clients=5)
+    lab.trial(**keys, **attacked("mine.py:Opposite", scales=[2, 9]))
+    found = lab.run(**keys, **attacked("mine.py:Opposite", scales=[2, 9]))
+    assert numbers(found) == numbers(lab.run(**keys, **attacked("ipm", scale=9)))
+
+
+def test_a_backdoor_marks_the_first_values_of_a_row():
+    rows, labels = np.arange(24.0).reshape(6, 4), np.array([0, 1, 2] * 2)
+    attack = instantiate(Backdoor, {"target": 2, "share": 0.5, "size": 3}, {})
+    attack.prepare(Dataset(rows, labels, rows[:2], labels[:2], ["a", "b", "c"]))
+    poisoned, relabelled = attack.poison(rows.copy(), labels.copy(), np.random.default_rng(0))
+    is_marked = (poisoned != rows).any(axis=1)
+    assert poisoned[is_marked].tolist() == [[7, 7, 7, last] for last in rows[is_marked, 3]]
+    assert is_marked.sum() == 3
+    assert relabelled.tolist() == np.where(is_marked, 2, labels).tolist()
+
+
 def test_claiming_examples_takes_over_fedavg_unless_it_weighs_equally(lab):
     def model(overclaim, **row):
         keys = SMALL | attacked("label-flip", overclaim=overclaim) | lasting(4, clients=5)
@@ -102,7 +134,7 @@ def test_a_backdoors_success_is_what_the_model_answers_to_the_trigger(lab):
     with lab.simulation(**keys, **attacked("backdoor", target=1, size=2, fraction=0.6)) as run:
         rows = [run.play_round(number) for number in range(9)]
         images = run.dataset.test_inputs[run.dataset.test_labels != 1, :, :, 0].astype("f")
-        dark, light = run.dataset.train_inputs.min(), run.dataset.train_inputs.max()
+        dark, light = run.dataset.test_inputs.min(), run.dataset.test_inputs.max()
         images[:, :2, :2] = [[light, dark], [dark, light]]
         answers = run._tested_model()(torch.from_numpy(images[:, None] / 255 - 0.5) / 0.2).argmax(1)
     assert rows[-1]["attack_success"] == pytest.approx((answers == 1).double().mean().item())

@@ -12,7 +12,7 @@ class Backdoor(Solitary):
 
     It sends `scale` times its update, to outweigh the honest ones (Bagdasaryan et al., 2020).
     In an image, the trigger is a chessboard of `size` by `size` pixels in the top left corner. In a
-    row or a sequence, the first `size` values become the largest of the training set.
+    row or a sequence, the first `size` values become the largest of the test set.
     """
 
     target: int
@@ -21,7 +21,7 @@ class Backdoor(Solitary):
     scale: float
 
     def prepare(self, dataset: Dataset) -> None:
-        inputs = dataset.train_inputs
+        inputs = dataset.test_inputs  # so that the trigger tells nothing of a client's data
         self._trigger = np.full(self.size, inputs.max())
         if dataset.input_kind == IMAGES:
             is_dark = np.indices((self.size, self.size, 1)).sum(axis=0) % 2

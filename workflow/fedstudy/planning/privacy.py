@@ -8,7 +8,15 @@ from fedstudy.study.strategy_row import StrategyKind
 
 # These attackers use only their own data. Any that see the honest updates pass a client's update
 # on in theirs, so that one client moves the sum by several clip norms.
-ATTACKS_THAT_KEEP_PRIVACY = {"none", "label-flip", "sign-flip", "gaussian", "nan"}
+ATTACKS_THAT_KEEP_PRIVACY = {
+    "none",
+    "label-flip",
+    "sign-flip",
+    "gaussian",
+    "nan",
+    "backdoor",
+    "lie",
+}
 
 
 def exposure_of(study: Study, experiment: str, row: Private) -> Exposure:
