@@ -1,21 +1,23 @@
-# Accuracy against epsilon, with enough clients for it to mean something: see docs/studies/privacy.md.
+# What privacy costs in accuracy: see docs/studies/privacy.md.
 name: privacy
 seeds: [0, 1, 2]
-training: {optimizer: sgd, lr: 0.01, batch_size: 16}
+training: {optimizer: sgd, lr: 0.02, batch_size: 16}
+participation: 0.05
 delta: 1e-5
 
 datasets:
-  FMNIST: {kind: fashion-mnist, model: plugins/models.py:linear, mean: 0.286, std: 0.353}
+  FMNIST: {kind: fashion-mnist, model: linear, mean: 0.286, std: 0.353}
 
 distributions:
   IID: {kind: iid}
 
 strategies:
   FedAvg: {kind: fedavg}
-  DP z=2: {kind: dp-adaptive, noise_multiplier: 2}
-  DP z=8: {kind: dp-adaptive, noise_multiplier: 8}
-  DP z=32: {kind: dp-adaptive, noise_multiplier: 32}
-  DP z=90: {kind: dp-adaptive, noise_multiplier: 90, clipped_count_stddev: 200}
+  Clipping alone: {kind: dp-adaptive, noise_multiplier: 0}
+  ε = 8: {kind: dp-adaptive, epsilon: 8}
+  ε = 2: {kind: dp-adaptive, epsilon: 2}
+  ε = 0.5: {kind: dp-adaptive, epsilon: 0.5}
 
 experiments:
-  main: {clients: 1000, rounds: 20}
+  main: {clients: 1000, rounds: 300, sampling: poisson, eval_every: 10}
+  fixed size: {clients: 1000, rounds: 300, eval_every: 10, strategies: [ε = 8]}

@@ -53,6 +53,12 @@ def test_clients_that_drop_out_or_send_nan_are_as_good_as_not_sampled(play):
     np.testing.assert_allclose(broken, nobody, atol=2e-7)
 
 
+def test_a_lie_about_examples_changes_nothing(play):
+    honest, _ = play(fixed(1), [[0, 9]])
+    lie = {"kind": "lie", "fraction": 0.1, "who": "last", "overclaim": 1e6}
+    np.testing.assert_array_equal(play(fixed(1), [[0, 9]], attacks={"A": lie})[0], honest)
+
+
 def test_the_noise_has_the_accounted_size_and_is_new_in_every_round(play):
     steps, _ = play(fixed(100), [[], [0], list(range(CLIENTS)), []], model="mlp")
     assert steps.shape[1] > 10_000

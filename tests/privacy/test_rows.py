@@ -18,6 +18,7 @@ from fedstudy.render.topics import privacy, setup, values
 from fedstudy.running import stages
 from fedstudy.study import private_strategies
 from fedstudy.study.attacks import ATTACKS
+from fedstudy.study.preaggregation import STEPS
 from fedstudy.study.strategy_row import StrategyKind
 
 LINEAR = {"training": SGD, "engine": "plain", **with_model("linear")}
@@ -83,6 +84,7 @@ def test_dropout_gets_no_credit(lab, experiment):
         ({"server_optimizer": "fedadam", "finetune": {"epochs": 1}}, False),
         ({"personal": "last-layer"}, True),
         ({"client": "moon"}, True),
+        ({"client": "client-momentum"}, True),
         ({"compression": "top-k"}, True),
     ],
 )
@@ -113,6 +115,12 @@ def test_a_row_without_one_clear_amount_of_noise_is_refused(lab, row, message):
         lab.plan(**row)
 
 
+@pytest.mark.parametrize("step", STEPS)
+def test_no_preaggregation_is_allowed(lab, step):
+    with pytest.raises(UserError, match="preaggregation"):
+        lab.plan(**only("dp-fixed", epsilon=8, preaggregation=step), **lasting(1, clients=10))
+
+
 def test_a_key_that_rows_gain_later_is_refused(monkeypatch):
     later = create_model("Later", __base__=StrategyKind, mixing=(int, 0))
     row = create_model("Row", __base__=(private_strategies.DpFixed, later))
@@ -125,7 +133,8 @@ def test_a_key_that_rows_gain_later_is_refused(monkeypatch):
 
 @pytest.mark.parametrize("attack", ATTACKS)
 def test_attackers_who_see_honest_updates_are_refused_unless_there_is_no_noise(lab, attack):
-    keys = {"attacks": {"A": attack}, **lasting(1, clients=10)}
+    row = {"kind": attack, "size": 2} if attack == "backdoor" else attack
+    keys = {"attacks": {"A": row}, **lasting(1, clients=10)}
     assert lab.plan(**only("dp-fixed", noise_multiplier=0), **keys).runs
     if attack in ("alie", "ipm", "mimic"):
         with pytest.raises(UserError, match="voids ε"):

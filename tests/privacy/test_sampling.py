@@ -15,6 +15,7 @@ from fedstudy.federation import assembly
 from fedstudy.federation import simulation as simulation_module
 from fedstudy.federation.messages import flatten
 from fedstudy.federation.sampling import sample_clients
+from fedstudy.study.clients import CLIENTS
 from fedstudy.study.strategies import STRATEGIES
 from fedstudy.training.engines.gpu import engine as gpu
 
@@ -53,12 +54,12 @@ def test_the_sampler_is_in_the_key_unless_everyone_takes_part(lab):
     assert len({*identity(participation=0.5), *some[0], *some[1]}) == 6
 
 
-@pytest.mark.parametrize("kind", [k for k in STRATEGIES if k != "dp-adaptive-flower"])
+@pytest.mark.parametrize("kind", sorted(STRATEGIES.keys() - CLIENTS - {"dp-adaptive-flower"}))
 def test_every_strategy_plays_rounds_of_any_size(lab, monkeypatch, kind):
     """An empty round moves only a private model. The first round is one."""
     sizes = [None, 0, 1, 12, 0, 2]
     monkeypatch.setattr(simulation_module, "sample_clients", lambda _, n: list(range(sizes[n])))
-    keys = LINEAR | with_model("mlp") | only(kind) | poisson(5, clients=12, rate=0.9)
+    keys = LINEAR | only(kind) | poisson(5, clients=12, rate=0.9)
     with lab.simulation(**keys) as simulation:
         for number in range(1, 6):
             before = flatten(simulation.global_model)

@@ -120,7 +120,7 @@ class Adaptive(Clipping):
         return None
 
 
-class DpAdaptive(Private, Adaptive):  # type: ignore[misc]
+class DpAdaptive(Private, Adaptive):
     """Differential privacy with a clip norm that follows the updates."""
 
     builder = f"{PACKAGE}.dp_adaptive:AdaptiveClipping"

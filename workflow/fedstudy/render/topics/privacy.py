@@ -57,7 +57,9 @@ def _notes(experiment: ExperimentResults, frame: pd.DataFrame) -> Iterator[str]:
             "A row whose clients may remember earlier rounds gets no credit for this sampling. "
             "It would under Poisson sampling."
         )
-    if (frame["epsilon"] > WEAK_EPSILON).any():
+    if (frame["epsilon"] == math.inf).any():
+        yield "A row without noise only clips, and has no privacy."
+    if frame["epsilon"].between(WEAK_EPSILON, math.inf, inclusive="neither").any():
         yield (
             f"An ε above {WEAK_EPSILON} is enormous: it promises next to nothing. Useful privacy "
             "needs far more clients."
