@@ -4,6 +4,7 @@ import pytest
 from madeup import lines_of, made_up, tables_of
 
 from fedstudy.render.formats.table import Text
+from fedstudy.render.opening import opening
 from fedstudy.render.topics import methods
 from fedstudy.running.stages import contents_of
 
@@ -87,3 +88,25 @@ def test_listed_values_go_across_and_along_the_axis(tmp_path):
     [picture] = contents_of(results).pictures
     assert picture.draw().axes[0].lines[0].get_xdata().tolist() == [10, 100]
     assert "lacks a run" in picture.caption
+
+
+def opening_of(results):
+    return " ".join(opening(contents_of(results).experiments[0]))
+
+
+def test_the_opening_of_one_setting_names_the_best_and_the_evidence(tmp_path):
+    study = STUDY | {"experiments": {"e": ONE_SETTING}}
+    assert opening_of(made_up(tmp_path, study, b_wins_when_skewed)) == (
+        "A has the best mean accuracy: 81.00%. Tested against A over 3 seeds, B is worse."
+    )
+    one_seed = opening_of(made_up(tmp_path, study | {"seeds": [0]}, b_wins_when_skewed))
+    assert one_seed.endswith("With 1 seed, any difference may be chance: a verdict needs 3.")
+
+
+def test_the_opening_counts_only_whole_settings_and_says_so(tmp_path):
+    results = made_up(tmp_path, STUDY, b_wins_when_skewed)
+    assert "A has the best mean accuracy in 2 of 4 settings and B in 2. " in opening_of(results)
+    text = opening_of(without_cell(results, dataset="D", distribution="N", strategy="B"))
+    assert text.startswith("Runs are missing from 1 of 8 cells.")
+    assert "accuracy in 2 of 3 whole settings and B in 1. " in text
+    assert "one setting at a time, the verdicts are 1 better, 2 worse," in text

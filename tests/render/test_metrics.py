@@ -61,7 +61,7 @@ def test_reported_metrics_reach_the_summary_a_table_and_a_curve(tmp_path):
     assert table.columns[3:] == ["train_loss", "update_norm", *ODD_NAMES, "share (%) ↑"]
     assert lines_of(table)[1].endswith("−21 ± 1 *90 ± 0")
     assert "share: Of updates kept." in table.notes
-    assert table_source(table).count(r"\begin{tabular}") == 2
+    assert table_source(table, "s").count(r"\begin{tabular}") == 2
 
     [picture] = [one for one in stages.contents_of(results).pictures if "metrics" in one.name]
     titles = [axes.get_title() for axes in picture.draw().axes]

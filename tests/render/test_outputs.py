@@ -49,8 +49,8 @@ def test_declared_outputs_are_the_drawn_ones(tmp_path_factory, datasets, splits,
     results = made_up(tmp_path_factory.mktemp("study"), study)
     declared = declared_outputs(results.study)
     assert sorted(stages.tables(results)) == sorted(declared["tables"])
-    names = [picture.name for picture in stages.contents_of(results).pictures]
-    drawn = [f"figures/{name}.{kind}" for name in names for kind in ("png", "pdf")]
+    pictures = stages.contents_of(results).all_pictures
+    drawn = [f"figures/{one.name}.{kind}" for one in pictures for kind in one.formats]
     assert drawn == declared["figures"]
 
 

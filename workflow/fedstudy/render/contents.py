@@ -12,6 +12,7 @@ from fedstudy.render.outline import MAIN_TOPICS
 from fedstudy.render.topics import (
     accuracy,
     attacks,
+    bars,
     clients,
     comparisons,
     heterogeneity,
@@ -46,7 +47,7 @@ TABLES: dict[str, Callable[[ExperimentResults], Table]] = {
 FIGURES: dict[str, Callable[[ExperimentResults], list[Picture]]] = {
     "values": values.figure,
     "partitions": partitions.figure,
-    "accuracy": accuracy.bars,
+    "accuracy": bars.figure,
     "clients": clients.figure,
     "curves-accuracy": accuracy.accuracy_curves,
     "curves-loss": accuracy.loss_curves,
@@ -85,6 +86,11 @@ class Contents:
     def main_tables(self) -> list[Table]:
         return [TABLES[one.tables()[0]](one) for one in self.experiments]
 
+    def comparison(self, experiment: ExperimentResults) -> Table:
+        """The one table that sums an experiment up."""
+        name = experiment.table_name("values" if experiment.listed else "methods")
+        return next(table for table in self.tables if table.name == name)
+
     @cached_property
     def outside_tables(self) -> list[Table]:
         beside_published = filter(None, map(published.table, unfolded_experiments(self.results)))
@@ -109,8 +115,13 @@ class Contents:
             *self.companion_tables,
         ]
 
-    @cached_property
+    @property
     def pictures(self) -> list[Picture]:
+        """Those that the PDF and the page show."""
+        return [picture for picture in self.all_pictures if not picture.is_for_column]
+
+    @cached_property
+    def all_pictures(self) -> list[Picture]:
         pictures = list(self.additions.pictures)
         for one in self.experiments:
             for topic in one.figures():

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from fedstudy.analysis.results import Results
 from fedstudy.analysis.scores import with_scores
-from fedstudy.render.formats.canvas import Panels, Picture, Styles
+from fedstudy.render.formats.canvas import Panels, Picture, Styles, empty_figure
 from fedstudy.render.formats.table import Row, Table, counted, texts
 from fedstudy.render.marks import caveats, mark, with_marks
 from fedstudy.render.outline import Layout, Outline
@@ -116,20 +116,27 @@ class ExperimentResults(Outline):
         draw: Callable[[Panels], Figure],
         for_each: str | None = None,
     ) -> list[Picture]:
-        """The topic's figure, on the pages that the outline gives it.
+        """The topic's figure, on the pages that the outline gives it, and again for one column.
 
         With `for_each`, a page repeats its panels for each value of that column.
         """
-        layout = self.figures()[topic]
-        page_of = frame.groupby(layout.by, sort=False).ngroup() // layout.panels_per_page
-        if for_each:
-            layout = replace(layout, by=[for_each, *layout.by])
+        wide = self.figures()[topic]
+        panel_of = frame.groupby(wide.by, sort=False).ngroup()
 
-        def draw_page(page: int) -> Figure:
-            return draw(Panels(frame[page_of == page], layout))
+        def draw_page(layout: Layout, page: int) -> Figure:
+            rows = frame[panel_of // layout.panels_per_page == page]
+            by = [for_each, *layout.by] if for_each else layout.by
+            return draw(Panels(rows, replace(layout, by=by))) if len(rows) else empty_figure(layout)
 
         return [
-            Picture(name, caption + (" Continued." if page else ""), partial(draw_page, page))
+            Picture(
+                name,
+                caption + (" Continued." if page else ""),
+                partial(draw_page, layout, page),
+                layout.formats,
+                is_for_column=layout is not wide,
+            )
+            for layout in (wide, wide.in_column(self.strategies))
             for page, name in enumerate(layout.page_names)
         ]
 

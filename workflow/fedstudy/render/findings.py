@@ -4,18 +4,19 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from fedstudy.analysis.comparisons import BETTER, TIED, UNRESOLVED, WORSE
+from fedstudy.analysis.comparisons import BETTER, TIED
 from fedstudy.analysis.privacy import terms_of
 from fedstudy.core.metrics import FRACTION
 from fedstudy.render.contents import Contents, Finding
 from fedstudy.render.experiment import ExperimentResults
 from fedstudy.render.formats.table import counted, upper_bound
+from fedstudy.render.opening import VERDICTS, names
 from fedstudy.render.scores import Scores
 from fedstudy.render.topics.privacy import WEAK_EPSILON
 
 MOST_SETTINGS = 8
 EXTREMES = {"higher": "highest", "lower": "lowest"}
-VERDICTS = (BETTER, WORSE, TIED, UNRESOLVED)
+MOST_NAMES = 8
 
 
 def findings(contents: Contents) -> Iterator[Finding]:
@@ -25,16 +26,16 @@ def findings(contents: Contents) -> Iterator[Finding]:
         yield _headline(experiment), [*_pooled(experiment), *_leaders(experiment)]
     for fate in ("diverged", "collapsed"):
         if count := summary[fate].sum():
-            names = ", ".join(summary.loc[summary[fate] > 0, "strategy"].unique())
+            labels = names(summary.loc[summary[fate] > 0, "strategy"].unique(), MOST_NAMES)
             yield (
-                f"{counted(count, 'run')} {fate} ({names}), counted in the means and marked †.",
+                f"{counted(count, 'run')} {fate} ({labels}), counted in the means and marked †.",
                 [],
             )
     cells = pd.concat(experiment.summary for experiment in contents.experiments)
     if len(trivial := cells[cells["is_trivial"]]):
-        names = ", ".join(trivial["strategy"].unique())
+        labels = names(trivial["strategy"].unique(), MOST_NAMES)
         text = f"No better than one constant answer, and marked ¶: {counted(len(trivial), 'row')}"
-        yield f"{text} ({names}).", []
+        yield f"{text} ({labels}).", []
     if summary["epsilon"].notna().any():
         best = summary.loc[summary["epsilon"].idxmin()]
         lowest = best["epsilon"]
@@ -60,7 +61,9 @@ def _pooled(experiment: ExperimentResults) -> Iterator[str]:
     compared = experiment.pooled[experiment.pooled["verdict"].isin(VERDICTS)]
     if "pooled" in experiment.tables() and len(compared):
         groups = compared.groupby("verdict", sort=False)["strategy"]
-        verdicts = "; ".join(f"{verdict}: {', '.join(labels)}" for verdict, labels in groups)
+        verdicts = "; ".join(
+            f"{verdict}: {names(labels, MOST_NAMES)}" for verdict, labels in groups
+        )
         yield f"Pooled over the settings, {verdicts}."
 
 
@@ -84,8 +87,8 @@ def _leader(rivals: pd.DataFrame, scores: Scores) -> str:
     among = "" if len(competing) == len(rivals) else " of the rows without a mark"
     metric = scores.of(best)
     text = f"the {EXTREMES[metric.better]} mean {metric.words}{among} is "
-    text += _with_unit(best, best["score_mean"], scores)
-    text += f", by {' and '.join(leaders['strategy'])}"
+    text += scores.with_unit(best, best["score_mean"])
+    text += f", by {names(leaders['strategy'], MOST_NAMES)}"
     if metric.sign * best["difference"] > 0:
         outcome = {BETTER: "resolved", TIED: "a tie"}.get(best["verdict"], "unresolved")
         lead = scores.text(best, abs(best["difference"]))
@@ -101,12 +104,7 @@ def _personalised_leader(rivals: pd.DataFrame, scores: Scores) -> str:
         return ""
     metric = scores.of(measured.iloc[0])
     best = measured.loc[(metric.sign * measured["client_score_mean"]).idxmax()]
-    value = _with_unit(best, best["client_score_mean"], scores)
+    value = scores.with_unit(best, best["client_score_mean"])
     return (
         f"; the {EXTREMES[metric.better]} client {metric.words} is {value}, by {best['strategy']}"
     )
-
-
-def _with_unit(row: pd.Series, value: float, scores: Scores) -> str:
-    unit = scores.of(row).unit
-    return scores.text(row, value) + ("%" if unit == FRACTION else f" {unit}".rstrip())

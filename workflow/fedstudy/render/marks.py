@@ -1,6 +1,7 @@
 """The marks beside a row's label or number, and the notes that any table of those rows needs."""
 
 import math
+import re
 from functools import partial
 from typing import Any
 
@@ -65,6 +66,17 @@ def mark(row: Any) -> str:
     if pd.isna(row.fewer_clients):
         return symbols(row)
     return f"{symbols(row)} ({row.fewer_clients:g} a round)"
+
+
+def without_mark(label: str) -> str:
+    return re.sub(r"†?¶?[§‡]?( \([\d.]+ a round\))?$", "", label, count=1)
+
+
+def may_lead(rows: pd.DataFrame, score: str) -> pd.Series:
+    """Whether each row may be called the best. Personalised ones compete by `client_score`."""
+    if score == "client_score":
+        return ~(rows["is_broken"] | rows["is_trivial"] | rows["reference"])
+    return rows["competes"]
 
 
 def has_personalised_method(rows: pd.DataFrame) -> bool:

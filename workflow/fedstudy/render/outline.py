@@ -5,16 +5,20 @@ So nothing here may import pandas or matplotlib.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fedstudy.core.metrics import FRACTION, Score
+from fedstudy.render.formats.widths import LegendShape
 from fedstudy.study.distributions import Dirichlet
 from fedstudy.study.listed_values import ListedValue
 from fedstudy.study.schema import AXIS_OF, Study
 
 PAGE_HEIGHT = 7.0  # inches of IEEEtran's page, less legend and caption
-IMAGE_FORMATS = ("png", "pdf")
+COLUMN_WIDTH = 3.5
+COLUMN_HEIGHT = 8.0  # less the caption
+STILL_FORMATS = ("png", "pdf")  # of a figure with no strategy to hide in the report
 SETUP_TABLE = "study.setup"
 MAIN_TOPICS = ("main", "values")  # an experiment has one of these tables
 MOST_BARS_ACROSS = 54
@@ -31,6 +35,9 @@ class Layout:
     across: int = 3
     height: float = 1.9  # of a panel, in inches
     most_down: int | None = None  # rows of panels on a page; by default, as many as fit
+    width: float = 7.16  # of the figure, in inches: IEEEtran's page
+    formats: tuple[str, ...] = (*STILL_FORMATS, "svg")
+    column_across: int = 1  # panels that stay legible side by side in one column
 
     @property
     def panels_per_page(self) -> int:
@@ -40,6 +47,24 @@ class Layout:
     def page_names(self) -> list[str]:
         pages = math.ceil(self.panels / self.panels_per_page)
         return [self.name, *(f"{self.name}.{page}" for page in range(2, pages + 1))]
+
+    def in_column(self, strategies: Iterable[str]) -> "Layout":
+        """The same panels at one column's width, under a legend of these strategies."""
+        height = self.height if min(self.column_across, self.panels) == 1 else 1.35
+        room = COLUMN_HEIGHT - LegendShape.of(strategies, COLUMN_WIDTH).height
+        return replace(
+            self,
+            name=f"{self.name}.column",
+            across=self.column_across,
+            height=height,
+            most_down=self.most_down or max(1, int(room / height)),
+            width=COLUMN_WIDTH,
+            formats=("pdf",),
+        )
+
+    @property
+    def files(self) -> list[str]:
+        return [figure_file(name, kind) for name in self.page_names for kind in self.formats]
 
 
 class Outline:
@@ -138,21 +163,22 @@ class Outline:
         across_distributions = [column for column in setting if column != "distribution"]
         # A row of panels is one dataset's, where that fits.
         across = 2 if self.count(["distribution", "attack"]) in (2, 4) else 3
+        curves = {"across": across, "column_across": 2}
         bars = self.count(["strategy", "distribution"])
 
         if self.listed:
-            add("values", setting, across=across)
+            add("values", setting, **curves)
             return layouts
-        add("partitions", ["dataset", "distribution"], across=2, height=2, most_down=3)
+        add("partitions", ["dataset", "distribution"], across=2, height=2, formats=STILL_FORMATS)
         bar_panels = max(1, min(3, MOST_BARS_ACROSS // bars))
         add("accuracy", across_distributions, across=bar_panels, height=2.1)
         add("clients", setting, across=across)
-        add("curves-accuracy", setting, across=across)
-        add("curves-loss", setting, across=across)
+        add("curves-accuracy", setting, **curves)
+        add("curves-loss", setting, **curves)
         # Results alone say how many metrics there are, so pages are counted by settings.
-        add("curves-metrics", setting, across=across, height=1.5, most_down=1)
+        add("curves-metrics", setting, **curves, height=1.5, most_down=1)
         if self.clipping_strategies:
-            add("clipping", setting, across=across)
+            add("clipping", setting, **curves)
         if self._strategies_with_epsilon() > 1:
             add("epsilon", setting, across=across)
         if (attacks := len(self.axis("attack"))) > 1:
@@ -175,6 +201,11 @@ class Outline:
 
 def table_file(name: str) -> str:
     return f"tables/{name}.tex"
+
+
+def table_files(name: str) -> list[str]:
+    """The table as a float, and as a bare tabular."""
+    return [table_file(name), table_file(f"{name}.tabular")]
 
 
 def figure_file(name: str, image_format: str) -> str:

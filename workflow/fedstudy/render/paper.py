@@ -9,7 +9,8 @@ from tempfile import TemporaryDirectory
 from fedstudy.core.errors import UserError
 from fedstudy.render.contents import Contents
 from fedstudy.render.findings import findings
-from fedstudy.render.formats.latex import escape
+from fedstudy.render.formats.fonts import letter_pages
+from fedstudy.render.formats.latex import escape, wide_letters
 from fedstudy.render.formats.table import Table, counted, number
 from fedstudy.render.outline import table_file
 
@@ -38,11 +39,22 @@ def build_paper(contents: Contents, document: Document | None) -> bytes:
         build = Path(name)
         shutil.copyfile(TEMPLATES / "preamble.tex", build / "preamble.tex")
         shutil.copyfile(document.template, build / "paper.tex")
+        definitions += _define_letters(build, definitions, contents)
         (build / "generated.tex").write_text(definitions, encoding="utf-8")
         for inner in ("tables", "figures"):
             (build / inner).symlink_to((contents.results.folder / inner).absolute())
         _typeset(build)
         return (build / "paper.pdf").read_bytes()
+
+
+def _define_letters(build: Path, definitions: str, contents: Contents) -> str:
+    """pdfLaTeX has no Chinese or Japanese, so each such letter is set as a small PDF picture."""
+    tables = (contents.results.folder / table_file(table.name) for table in contents.tables)
+    sources = [definitions, *(path.read_text(encoding="utf-8") for path in tables if path.exists())]
+    letters, pdf = letter_pages(wide_letters("".join(sources)))
+    (build / "letters.pdf").write_bytes(pdf)
+    pages = enumerate(letters, start=1)
+    return "".join(f"\\letterpage{{{ord(letter):04X}}}{{{page}}}\n" for page, letter in pages)
 
 
 def _typeset(build: Path) -> None:
@@ -91,6 +103,7 @@ def _macros(contents: Contents, document: Document) -> dict[str, str]:
     leading = [figures.pop(f"{topic}-{document.main}", "") for topic in LEADING]
     paragraphs = [escape(headline) + _bullets(details) for headline, details in findings(contents)]
     return {name: escape(text) for name, text in words.items()} | {
+        "StudyLabel": contents.results.study.name,
         "Main": document.main,
         "Findings": "\\par\n".join(paragraphs),
         "AddedTables": _inputs(contents.additions.tables),

@@ -48,6 +48,10 @@ class Scores:
     def heading(self, name: str) -> str:
         return f"{name} ({self.unit})" if self.unit else name
 
+    def dataset_heading(self, label: str) -> str:
+        """With its metric, where the datasets differ in that."""
+        return f"{label} ({self.by_dataset[label].words})" if self.is_mixed else label
+
     @property
     def notes(self) -> list[str]:
         """What a reader cannot tell from the headings."""
@@ -64,6 +68,10 @@ class Scores:
 
     def text(self, row: Any, value: float, *, signed: bool = False) -> str:
         return number(self.factor(row) * value, self._places[self._dataset(row)], signed=signed)
+
+    def with_unit(self, row: Any, value: float) -> str:
+        unit = self.of(row).unit
+        return self.text(row, value) + ("%" if unit == FRACTION else f" {unit}".rstrip())
 
     def spread(self, row: Any, mean: float, std: float) -> str:
         return self.text(row, mean) + ("" if math.isnan(std) else f" ± {self.text(row, std)}")

@@ -5,7 +5,7 @@ Snakemake's rules declare their outputs from this, so it imports no pandas, matp
 
 import re
 
-from fedstudy.render.outline import IMAGE_FORMATS, SETUP_TABLE, Outline, figure_file, table_file
+from fedstudy.render.outline import SETUP_TABLE, STILL_FORMATS, Outline, figure_file, table_files
 from fedstudy.replication import roles
 from fedstudy.study.schema import Study
 
@@ -34,18 +34,18 @@ def declared_outputs(study: Study) -> dict[str, list[str]]:
         outline = Outline(study, label)
         tables += map(outline.table_name, outline.tables())
         for layout in outline.figures().values():
-            figures += layout.page_names
+            figures += layout.files + layout.in_column(outline.strategies).files
     if roles.find_roles(study):
         summary.append("claims.csv")
         tables.append(roles.CLAIMS_TABLE)
     if roles.candidate_experiments(study):
         summary.append("specifications.csv")
         tables.append(roles.SPECIFICATIONS_TABLE)
-        figures.append(roles.SPECIFICATIONS_FIGURE)
+        figures += [figure_file(roles.SPECIFICATIONS_FIGURE, kind) for kind in STILL_FORMATS]
     return {
         "summary": summary,
-        "tables": [table_file(name) for name in tables],
-        "figures": [figure_file(name, kind) for name in figures for kind in IMAGE_FORMATS],
+        "tables": [file for name in tables for file in table_files(name)],
+        "figures": figures,
         "page": ["report.html"],
         "paper": ["paper.pdf"],
     }

@@ -12,8 +12,8 @@ from fedstudy.analysis.results import Results, csv_bytes
 from fedstudy.analysis.summary import pool, summarise
 from fedstudy.render.contents import Contents
 from fedstudy.render.formats.canvas import Picture
-from fedstudy.render.formats.latex_table import table_source
-from fedstudy.render.outline import table_file
+from fedstudy.render.formats.latex_table import table_source, tabular_source
+from fedstudy.render.outline import table_files
 from fedstudy.render.page import page_source
 from fedstudy.render.paper import build_paper
 from fedstudy.render.topics.overview import overview
@@ -38,11 +38,16 @@ def summary(results: Results) -> Files:
 
 
 def tables(results: Results) -> Files:
-    return {table_file(one.name): table_source(one).encode() for one in contents_of(results).tables}
+    files = {}
+    for table in contents_of(results).tables:
+        as_float, bare = table_files(table.name)
+        files[as_float] = table_source(table, results.study.name).encode()
+        files[bare] = tabular_source(table).encode()
+    return files
 
 
 def figures(results: Results, cores: int = 1) -> Files:
-    pictures = contents_of(results).pictures
+    pictures = contents_of(results).all_pictures
     if cores == 1:
         drawn = [picture.files() for picture in pictures]
     else:  # a picture cannot be pickled, so the workers inherit them all and are sent a number

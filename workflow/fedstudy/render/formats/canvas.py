@@ -2,13 +2,12 @@
 
 import io
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from textwrap import fill
 from typing import Any
 
 import matplotlib as mpl
-import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
@@ -16,30 +15,46 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from fedstudy.render.outline import Layout, figure_file
+from fedstudy.render.formats.arranging import arrange
+from fedstudy.render.formats.bands import plot_band
+from fedstudy.render.formats.fonts import OWN_FONT, use_installed_fonts
+from fedstudy.render.formats.svg import STRATEGY, svg_source
+from fedstudy.render.formats.widths import LegendShape, wrapped
+from fedstudy.render.outline import STILL_FORMATS, Layout, figure_file
 from fedstudy.study.schema import Study
 
-PAGE_WIDTH = 7.16  # inches of IEEEtran's page
+PAGE_WIDTH = Layout.width
+DOTS_PER_INCH = 150
 LOOK = {
     "text.parse_math": False,  # a label may hold $
     "axes.formatter.use_mathtext": False,
     "pdf.fonttype": 42,
-    "font.family": "DejaVu Sans",
+    "font.family": "sans-serif",
+    "font.sans-serif": [OWN_FONT],
     "grid.color": "0.92",
     "legend.frameon": False,
     "axes.titlesize": 8,
     "axes.labelsize": 8,
     "figure.labelsize": 8,
-    "legend.fontsize": 8,
+    "legend.fontsize": 7.5,
+    "legend.handlelength": 1.8,
+    "legend.handletextpad": 0.5,
+    "legend.columnspacing": 1.2,
+    "legend.labelspacing": 0.4,
+    "legend.borderpad": 0.1,
+    "legend.borderaxespad": 0.2,
     "legend.title_fontsize": 8,
     "xtick.labelsize": 7,
     "ytick.labelsize": 7,
+    "xtick.major.size": 0,
+    "ytick.major.size": 0,
+    "axes.titlepad": 4,
 }
 # seaborn's colour-blind palette, with its closest pairs far apart.
 COLOURS = [sns.color_palette("colorblind")[n] for n in (0, 1, 2, 3, 4, 9, 7, 5, 6, 8)]
 MARKERS = "osD^vPX<>*h"
-DASHES = ("-", "--", ":")
-HATCHES = ("", "////", "....")
+DASHES = ("-", "--", ":", "-.", (0, (8, 1)))
+HATCHES = ("", "////", "....", "xxxx", "----")
 
 
 @dataclass(frozen=True)
@@ -49,19 +64,28 @@ class Picture:
     name: str  # of its files
     caption: str
     draw: Callable[[], Figure]
+    formats: tuple[str, ...] = STILL_FORMATS
+    is_for_column: bool = False  # the same figure as another, at one column's width
 
     def files(self) -> dict[str, bytes]:
-        png = io.BytesIO()
-        pdf = io.BytesIO()
         with mpl.rc_context(sns.plotting_context("paper") | sns.axes_style("whitegrid") | LOOK):
-            figure = self.draw()
-            figure.savefig(png, format="png", dpi=150)
-            figure.set_layout_engine("none")  # laying out is the slow part, and is done
-            figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-        return {
-            figure_file(self.name, "png"): png.getvalue(),
-            figure_file(self.name, "pdf"): pdf.getvalue(),
-        }
+            with warnings.catch_warnings():  # seaborn measures text before it has all its fonts
+                warnings.filterwarnings("ignore", "Glyph .* missing from font")
+                figure = self.draw()
+            mpl.rcParams.update(use_installed_fonts(figure))
+            figure.set_dpi(DOTS_PER_INCH)
+            arrange(figure)
+            return {
+                figure_file(self.name, kind): self._saved(figure, kind) for kind in self.formats
+            }
+
+    def _saved(self, figure: Figure, kind: str) -> bytes:
+        if kind == "svg":
+            return svg_source(figure, self.name)
+        file = io.BytesIO()
+        metadata = {"CreationDate": None} if kind == "pdf" else None
+        figure.savefig(file, format=kind, dpi=DOTS_PER_INCH, metadata=metadata)
+        return file.getvalue()
 
 
 class Styles:
@@ -70,12 +94,15 @@ class Styles:
     def __init__(self, study: Study) -> None:
         self.colours = {}
         self.hatches = {}
+        self.ids = {}  # as an artist's `gid`, this lets a reader of the report hide it
         self.lines: dict[str, dict[str, Any]] = {}
         for place, label in enumerate(study.strategies):
             lap = place // len(COLOURS)
             self.colours[label] = COLOURS[place % len(COLOURS)]
             self.hatches[label] = HATCHES[lap % len(HATCHES)]
+            self.ids[label] = f"{STRATEGY}{place}"
             self.lines[label] = {
+                "gid": self.ids[label],
                 "color": self.colours[label],
                 "linestyle": DASHES[lap % len(DASHES)],
                 "marker": MARKERS[place % len(MARKERS)],
@@ -91,7 +118,7 @@ class Styles:
     def plot_bands(self, axes: Axes, rows: pd.DataFrame, x: str, y: str, **style: Any) -> None:
         """Each strategy's mean, with the range over seeds."""
         for strategy, own in rows.groupby("strategy", sort=False):
-            _plot_band(axes, own[x], own[y], self.lines[strategy] | style)
+            plot_band(axes, own[x], own[y], self.lines[strategy] | style)
 
 
 class Panels:
@@ -103,16 +130,16 @@ class Panels:
         across = min(layout.across, len(self.groups))
         down = math.ceil(len(self.groups) / across)
         height = layout.height * (1.3 if down == 1 else down) + 0.3
-        self.figure = Figure(figsize=(PAGE_WIDTH, height), layout="constrained")
+        self.figure = Figure(figsize=(layout.width, height), layout="constrained")
         self.axes = self.figure.subplots(down, across, squeeze=False).ravel()
-        self.characters = 100 // across  # that fit across a panel
+        self.characters = int(13.4 * layout.width) // across  # that fit across a panel
         for unused in self.axes[len(self.groups) :]:
             unused.remove()
 
     def __iter__(self) -> Iterator[tuple[Axes, pd.DataFrame]]:
         for axes, (labels, rows) in zip(self.axes, self.groups, strict=False):
             yield axes, rows
-            axes.set(title=fill(", ".join(labels), self.characters), xlabel="", ylabel="")
+            axes.set_title(wrapped(", ".join(labels), self.characters))
 
     def finish(self, x: str, y: str, legend: dict[str, Any] | None = None) -> Figure:
         height_of_panels = self.figure.get_figheight()
@@ -125,31 +152,26 @@ class Panels:
         return self.figure
 
     def _add_legend(self, legend: dict[str, Any]) -> None:
-        labels = [fill(label, 40) for label in legend]
-        longest = min(40, max(map(len, labels)))
-        across = max(1, min(4, 120 // (longest + 8)))
-        lines = math.ceil(sum(label.count("\n") + 1 for label in labels) / across)
-        self.figure.set_figheight(self.figure.get_figheight() + 0.18 * lines)
-        self.figure.legend(legend.values(), labels, loc="outside upper center", ncols=across)
+        shape = LegendShape.of(legend, self.figure.get_figwidth())
+        self.figure.set_figheight(self.figure.get_figheight() + shape.height)
+        drawn = self.figure.legend(
+            legend.values(), shape.labels, loc="outside upper center", ncols=shape.across
+        )
+        for entry, *parts in zip(legend.values(), drawn.legend_handles, drawn.texts, strict=True):
+            for part in filter(None, parts):
+                part.set_gid(entry.get_gid())
+
+
+def empty_figure(layout: Layout) -> Figure:
+    """In place of a page none of whose runs has finished."""
+    figure = Figure(figsize=(layout.width, 0.5))
+    figure.text(0.5, 0.5, "No finished runs", ha="center", va="center")
+    return figure
 
 
 def legend_entry(colour: Any, **style: Any) -> Line2D:
     """A marker for a legend, or with a `linestyle` a line."""
     return Line2D([], [], **{"color": colour, "linestyle": "", **style})
-
-
-def _plot_band(axes: Axes, x: pd.Series, y: pd.Series, style: dict[str, Any]) -> None:
-    """A seed that is not finite ends the line. Places where no seed has a value are skipped."""
-    is_measured = y.notna().groupby(x).transform("any")
-    values = y.where(np.isfinite(y))[is_measured].groupby(x[is_measured])
-    mean = values.mean(skipna=False)
-    axes.plot(mean.index, mean, **{"markevery": max(1, len(mean) // 6)} | style)
-    low = values.min(skipna=False)
-    high = values.max(skipna=False)
-    axes.fill_between(mean.index, low, high, color=style["color"], alpha=0.18, linewidth=0)
-    finite = mean.dropna()
-    if len(finite) and finite.index[-1] != mean.index[-1]:
-        axes.plot(finite.index[-1], finite.iloc[-1], "x", color=style["color"], markeredgewidth=1.5)
 
 
 def whole_rounds(axes: Axes) -> None:

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from fedstudy.render.formats.widths import is_wide
+
 SYMBOLS = {
     **{char: f"\\{char}" for char in "_%&#${}"},
     **{char: f"{{{char}}}" for char in "[]*"},  # which would attach to a line break before them
@@ -27,6 +29,8 @@ GREEK = re.compile(
     rf"GREEK (?:SMALL LETTER ({GREEK_NAMES.replace(' ', '|')}|UPSILON|OMEGA)"
     r"|CAPITAL LETTER (GAMMA|DELTA|THETA|XI|PI|SIGMA|PHI|PSI|OMEGA))"
 )
+# XeLaTeX and LuaLaTeX get such a letter itself. pdfLaTeX would stop at it, and gets its code point.
+STUDY_LETTER = r"\providecommand{\studyletter}[2]{\ifdefined\Umathcode#2\else{[}U+#1{]}\fi}"
 
 
 def escape(text: str) -> str:
@@ -42,4 +46,11 @@ def _character(char: str) -> str:
         return char
     if greek := GREEK.fullmatch(unicodedata.name(char, "")):
         return f"$\\{greek[1].lower() if greek[1] else greek[2].capitalize()}$"
+    if is_wide(char):
+        return rf"\studyletter{{{ord(char):04X}}}{{{char}}}"
     return f"{{[}}U+{ord(char):04X}{{]}}"  # the fonts have no such letter
+
+
+def wide_letters(source: str) -> set[str]:
+    """The Chinese, Japanese and Korean letters in what `escape` gave."""
+    return set(re.findall(r"\\studyletter\{\w+\}\{(.)\}", source))

@@ -7,6 +7,8 @@ from itertools import groupby
 
 import pandas as pd
 
+from fedstudy.render.formats.widths import width_of
+
 BLANK = "–"
 
 
@@ -44,11 +46,11 @@ class Table:
     def as_text(self) -> str:
         rows = [self.columns]
         rows += [[one.text for one in row] for block in self.shown() for row in block]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        widths = [max(map(width_of, column)) for column in zip(*rows, strict=True)]
 
         def padded(column: int, text: str) -> str:
-            pad = str.ljust if column < self.labels else str.rjust
-            return pad(text, widths[column])
+            gap = " " * (widths[column] - width_of(text))
+            return text + gap if column < self.labels else gap + text
 
         lines = ["  ".join(padded(*entry) for entry in enumerate(row)) for row in rows]
         return "\n".join([self.caption, *lines, *self.notes])

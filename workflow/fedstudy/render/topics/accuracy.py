@@ -1,22 +1,19 @@
-"""The score and the loss: the main table, the bars and the curves."""
+"""The score and the loss: the main table and the curves."""
 
 from functools import partial
-from textwrap import fill
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 
-from fedstudy.analysis.results import CELL
 from fedstudy.core.metrics import FRACTION, METRICS
 from fedstudy.render.experiment import ExperimentResults, experiments
 from fedstudy.render.formats.canvas import Panels, Picture, log_scale, whole_rounds
 from fedstudy.render.formats.table import Row, Table, Text, number, texts
 from fedstudy.render.formats.units import heading
-from fedstudy.render.marks import caveats, explain_symbols, mark, symbols
+from fedstudy.render.marks import caveats, mark, symbols
+from fedstudy.render.score_axis import score_axis
 from fedstudy.render.scores import Scores, best_of
 from fedstudy.study.schema import AXIS_OF
 
@@ -34,7 +31,6 @@ MEANING = (
     "alone, with no network."
 )
 WIDEST_LINEAR_RANGE = 30  # from a panel's lowest error to its highest
-MOST_VALUES = 60  # bars in a panel that still leave room for their numbers
 
 
 def short_heading(metric: str) -> str:
@@ -122,56 +118,6 @@ def _numbers(row: Any, rivals: pd.DataFrame, metrics: list[str], scores: Scores)
     return numbers
 
 
-def bars(experiment: ExperimentResults) -> list[Picture]:
-    scores = experiment.scores
-    caption = f"Final test {scores.words} ({experiment.title}). Bars are means, and dots are seeds."
-    caption = " ".join([caption + explain_symbols(experiment.summary), *scores.notes])
-    final = scores.shown(experiment.final[[*CELL, "score"]], "score")
-    marks = ["is_broken", "is_trivial", "personalised", "reference"]
-    final = final.merge(experiment.summary[[*CELL, *marks]])
-    return experiment.pictures("accuracy", caption, final, partial(_draw_bars, experiment))
-
-
-def _draw_bars(experiment: ExperimentResults, panels: Panels) -> Figure:
-    strategies = experiment.axis("strategy")
-    distributions = experiment.axis("distribution")
-    width = 0.9 / len(strategies)
-    has_room = len(strategies) * len(distributions) <= MOST_VALUES
-    looks = {
-        label: {"fc": experiment.styles.colours[label], "hatch": experiment.styles.hatches[label]}
-        for label in strategies
-    }
-    scores = experiment.scores
-    for axes, rows in panels:
-        finite = rows["score"][np.isfinite(rows["score"])]
-        is_percentage = scores.of(rows.iloc[0]).unit == FRACTION and (finite >= 0).all()
-        top = 100 if is_percentage else max(finite.abs(), default=0) or 1
-        for (distribution, strategy), seeds in rows.groupby(["distribution", "strategy"]):
-            offset = strategies.index(strategy) - (len(strategies) - 1) / 2
-            x = distributions.index(distribution) + width * offset
-            mean = seeds["score"].mean(skipna=False)
-            axes.bar(x, mean if np.isfinite(mean) else 0, width, linewidth=0.3, **looks[strategy])
-            value = scores.brief(seeds.iloc[0], mean) if has_room else ""
-            _annotate(axes, x, seeds["score"], value + symbols(seeds.iloc[0]), gap=top / 50)
-        room = max(8, panels.characters // len(distributions))
-        axes.set_xticks(range(len(distributions)), [fill(label, room) for label in distributions])
-        axes.xaxis.grid(visible=False)
-        axes.set_xlim(-0.5, len(distributions) - 0.5)
-        # The room above the top is for the numbers.
-        if is_percentage:
-            axes.set(ylim=(0, 116), yticks=range(0, 101, 20))
-        else:
-            axes.set_ylim(1.05 * min([0, *finite]), max([0, *finite]) + 0.25 * top)
-    legend = {label: Patch(**look) for label, look in looks.items()}
-    return panels.finish("", scores.heading(scores.capitalised), legend)
-
-
-def _annotate(axes: Axes, x: float, seeds: pd.Series, text: str, gap: float) -> None:
-    finite = seeds[np.isfinite(seeds)]
-    axes.scatter(np.full(len(finite), x), finite, s=2.5, color="black", linewidth=0, zorder=3)
-    axes.text(x, max([0, *finite]) + gap, text, rotation=90, ha="center", va="bottom", fontsize=6)
-
-
 def accuracy_curves(experiment: ExperimentResults) -> list[Picture]:
     scores = experiment.scores
     bands = experiment.explain_bands(can_end=not scores.are_fractions)
@@ -202,6 +148,5 @@ def _draw_curves(experiment: ExperimentResults, metric: str, panels: Panels) -> 
         whole_rounds(axes)
         if metric == "loss" or _has_exploded(experiment.scores, rows):
             log_scale(axes, "y")
-    scores = experiment.scores
-    y = "Loss (log scale)" if metric == "loss" else scores.heading(scores.capitalised)
+    y = "Loss (log scale)" if metric == "loss" else score_axis(panels, experiment.scores)
     return panels.finish("Round", y, experiment.styles.legend(panels.frame))

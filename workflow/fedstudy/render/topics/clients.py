@@ -12,6 +12,8 @@ from matplotlib.figure import Figure
 from fedstudy.render.experiment import ExperimentResults
 from fedstudy.render.formats.canvas import Panels, Picture
 from fedstudy.render.formats.table import BLANK, Row, Table, counted, p_value, texts
+from fedstudy.render.formats.widths import width_of
+from fedstudy.render.score_axis import score_axis
 
 MOST_NAMED = 12  # real clients that a panel shows by name
 MOST_POINTS = 100  # along a line
@@ -83,7 +85,7 @@ def _draw(experiment: ExperimentResults, named: set[str], panels: Panels) -> Fig
     x = "Clients, from the worst to the best (%)"
     if is_named.any():
         x = "Client" if is_named.all() else f"{x}, or by name"
-    y = experiment.scores.heading(experiment.scores.capitalised)
+    y = score_axis(panels, experiment.scores)
     return panels.finish(x, y, experiment.styles.legend(panels.frame))
 
 
@@ -97,11 +99,13 @@ def _by_name(experiment: ExperimentResults, axes: Axes, rows: pd.DataFrame, widt
         seeds = own.groupby("client")["value"].agg(["min", "mean", "max"]).loc[names]
         style: dict[str, Any] = {**experiment.styles.lines[strategy], "linestyle": ""}
         style["markersize"] = 4.5
-        axes.vlines(x, seeds["min"], seeds["max"], color=style["color"], linewidth=1)
+        axes.vlines(
+            x, seeds["min"], seeds["max"], color=style["color"], linewidth=1, gid=style["gid"]
+        )
         axes.plot(x, seeds["mean"], **style)
     room = width // len(names)
-    longest_word = max(len(word) for name in names for word in name.split())
-    is_upright = max(map(len, names)) > 2 * room or longest_word > room
+    longest_word = max(width_of(word) for name in names for word in name.split())
+    is_upright = max(map(width_of, names)) > 2 * room or longest_word > room
     labels = [
         fill(name, 20 if is_upright else room, max_lines=2, placeholder="…") for name in names
     ]

@@ -4,6 +4,7 @@ from matplotlib.figure import Figure
 
 from fedstudy.render.experiment import ExperimentResults
 from fedstudy.render.formats.canvas import Panels, Picture, log_scale
+from fedstudy.render.score_axis import score_axis
 
 
 def figure(experiment: ExperimentResults) -> list[Picture]:
@@ -16,7 +17,7 @@ def figure(experiment: ExperimentResults) -> list[Picture]:
             experiment.styles.plot_bands(axes, rows, "alpha", "score")
             log_scale(axes, "x")
         legend = experiment.styles.legend(panels.frame)
-        return panels.finish("α (log scale)", scores.heading(scores.capitalised), legend)
+        return panels.finish("α (log scale)", score_axis(panels, scores), legend)
 
     caption = (
         f"Final {scores.words} against the Dirichlet α; lower is more skewed ({experiment.title}). "

@@ -6,7 +6,7 @@ import pandas as pd
 
 from fedstudy.render.experiment import ExperimentResults
 from fedstudy.render.formats.table import Row, Table, Text, texts
-from fedstudy.render.marks import caveats, has_personalised_method, mark
+from fedstudy.render.marks import caveats, has_personalised_method, mark, may_lead
 from fedstudy.render.scores import Scores, best_of
 
 MOST_COLUMNS = 6
@@ -29,7 +29,7 @@ def table(experiment: ExperimentResults) -> Table:
         caption=f"Final test {experiment.scores.in_unit} ({experiment.title})",
         down=["attack"] if "attack" in experiment.setting else [],
         across=columns,
-        groups=[(dataset, len(distributions)) for dataset in datasets],
+        groups=[(experiment.scores.dataset_heading(one), len(distributions)) for one in datasets],
     )
 
 
@@ -81,7 +81,7 @@ def comparison(
 def _column(experiment: ExperimentResults, labels: Labels, score: str) -> Row:
     """Each strategy's entry in the one setting that has these labels."""
     summary = experiment.summary
-    rivals = summary[(summary[list(labels)] == pd.Series(labels)).all(axis=1)]
+    rivals = summary[(summary[list(labels)] == list(labels.values())).all(axis=1)]
     scores = experiment.scores
     is_whole = len(rivals) == len(experiment.strategies)
     best = leaders(rivals, scores, score) if is_whole else []
@@ -97,10 +97,7 @@ def _column(experiment: ExperimentResults, labels: Labels, score: str) -> Row:
 
 def leaders(rivals: pd.DataFrame, scores: Scores, score: str) -> list[str]:
     """The strategies with a setting's best mean. Means that print alike are equally good."""
-    may_lead = rivals["competes"]
-    if score == "client_score":
-        may_lead = ~(rivals["is_broken"] | rivals["is_trivial"] | rivals["reference"])
-    means = rivals[may_lead].set_index("strategy")[f"{score}_mean"].dropna()
+    means = rivals[may_lead(rivals, score)].set_index("strategy")[f"{score}_mean"].dropna()
     if means.empty:
         return []
     setting = rivals.iloc[0]

@@ -8,11 +8,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from fedstudy.analysis.results import RUN
-from fedstudy.core.metrics import METRICS, Metric
+from fedstudy.core.metrics import FRACTION, METRICS, Metric
 from fedstudy.render.experiment import ExperimentResults
 from fedstudy.render.formats.canvas import Panels, Picture, whole_rounds
 from fedstudy.render.formats.table import Row, Table, Text, significant
 from fedstudy.render.formats.units import best_value, heading, scaled
+from fedstudy.render.score_axis import end_at_100
 
 MOST_COLUMNS = 6
 ARROWS = {"higher": " ↑", "lower": " ↓", None: ""}
@@ -75,7 +76,9 @@ def curves(experiment: ExperimentResults) -> list[Picture]:
     values = pd.concat(
         (
             rounds[[*RUN, "round"]].assign(
-                metric=_heading(name, metric), value=scaled(metric, rounds[name])
+                metric=_heading(name, metric),
+                value=scaled(metric, rounds[name]),
+                is_fraction=metric.unit == FRACTION,
             )
             for name, metric in _metrics(experiment).items()
         ),
@@ -86,6 +89,8 @@ def curves(experiment: ExperimentResults) -> list[Picture]:
         for axes, rows in panels:
             experiment.styles.plot_bands(axes, rows, "round", "value")
             whole_rounds(axes)
+            if rows["is_fraction"].iloc[0]:
+                end_at_100(axes)
         return panels.finish("Round", "", experiment.styles.legend(panels.frame))
 
     caption = f"Other metrics by round ({experiment.title}). "

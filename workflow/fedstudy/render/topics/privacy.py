@@ -14,6 +14,7 @@ from fedstudy.planning.privacy import exposure_of, keeps_privacy
 from fedstudy.render.experiment import ExperimentResults
 from fedstudy.render.formats.canvas import Panels, Picture, legend_entry, log_scale, whole_rounds
 from fedstudy.render.formats.table import Row, Table, number, texts, upper_bound
+from fedstudy.render.score_axis import score_axis
 from fedstudy.study.private_strategies import Private
 
 WEAK_EPSILON = 10
@@ -126,7 +127,7 @@ def epsilon_figure(experiment: ExperimentResults) -> list[Picture]:
                     axes.axhline(mean, **style)
             log_scale(axes, "x")
         x = "ε (log scale; lower is more private)"
-        y = scores.heading(scores.capitalised)
+        y = score_axis(panels, scores)
         return panels.finish(x, y, experiment.styles.legend(panels.frame))
 
     caption = (

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fedstudy.analysis.results import CELL
@@ -12,6 +13,8 @@ from fedstudy.analysis.scores import with_scores
 from fedstudy.render.experiment import ExperimentResults
 from fedstudy.render.formats.canvas import COLOURS, Panels, Picture, legend_entry
 from fedstudy.render.formats.table import Row, Table, texts
+from fedstudy.render.formats.widths import wrapped
+from fedstudy.render.score_axis import LONGEST_LINE, score_axis
 
 
 def _describe(tuned: str) -> str:
@@ -66,18 +69,26 @@ def figure(experiment: ExperimentResults) -> list[Picture]:
             axes.scatter(means["score"], places, color="black", marker="|", s=50)
             chosen = means["chosen"].argmax()
             axes.axhspan(chosen - 0.5, chosen + 0.5, color="0.88", zorder=0)
-            labels = [
-                _describe(row.Index) + ("†" if row.diverged else "") for row in means.itertuples()
-            ]
-            axes.set_yticks(places, labels)
+            _name_points(axes, means, room=panels.characters // 2)
             axes.set_ylim(len(means) - 0.5, -0.5)
         legend = {
             "holdout": legend_entry(COLOURS[6], marker="o"),
             "test": legend_entry("black", marker="|", markersize=8, markeredgewidth=1),
-            "chosen": legend_entry("0.88", linestyle="-", linewidth=8),
+            "chosen": legend_entry("0.88", linestyle="-", linewidth=8, solid_capstyle="butt"),
         }
-        return panels.finish(scores.heading(f"Mean final {scores.words}"), "", legend)
+        return panels.finish(score_axis(panels, scores, "x", "mean final {}"), "", legend)
 
     tuning = scores.shown(_tried(experiment), "holdout_score", "score")
     caption = f"Sensitivity to the tuned values ({experiment.title}). The holdout alone decides."
     return experiment.pictures("tuning", " ".join([caption, *scores.notes]), tuning, draw)
+
+
+def _name_points(axes: Axes, means: pd.DataFrame, room: int) -> None:
+    """Where keys and values together would crowd the panel out, the keys are given only once."""
+    labels = [_describe(tuned) for tuned in means.index]
+    if max(map(len, labels)) > room:
+        points = [json.loads(tuned) for tuned in means.index]
+        labels = [", ".join(map(str, point.values())) for point in points]
+        axes.set_ylabel(wrapped(", ".join(points[0]), LONGEST_LINE))
+    marks = np.where(means["diverged"], "†", "")
+    axes.set_yticks(range(len(means)), np.char.add(labels, marks))

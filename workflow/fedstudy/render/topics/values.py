@@ -11,6 +11,7 @@ from fedstudy.render.experiment import ExperimentResults
 from fedstudy.render.formats.canvas import Panels, Picture, log_scale
 from fedstudy.render.formats.table import BLANK, Table, upper_bound
 from fedstudy.render.marks import has_personalised_method
+from fedstudy.render.score_axis import score_axis
 from fedstudy.render.topics import methods
 from fedstudy.render.topics.privacy import terms_by_column
 
@@ -89,8 +90,7 @@ def _draw(experiment: ExperimentResults, panels: Panels) -> Figure:
         experiment.styles.plot_bands(axes, rows, "value", "score", markevery=1)
         _mark_values(experiment, axes, is_logarithmic=is_logarithmic)
     x = experiment.listed[0].key + (" (log scale)" if is_logarithmic else "")
-    scores = experiment.scores
-    y = scores.heading(scores.capitalised)
+    y = score_axis(panels, experiment.scores)
     return panels.finish(x, y, experiment.styles.legend(panels.frame))
 
 

@@ -1,0 +1,60 @@
+"""How much room text takes, counted in Latin letters."""
+
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+from textwrap import fill
+
+LONGEST_ENTRY = 40  # of a legend, beyond which it wraps
+MARKER_WIDTH = 6  # of an entry, with the gaps on both sides
+LETTERS_PER_INCH = 16.5
+LINES_PER_INCH = 6.5
+
+
+def is_wide(letter: str) -> bool:
+    """Chinese, Japanese and Korean letters take the room of two others."""
+    return unicodedata.east_asian_width(letter) in "WF"
+
+
+def width_of(text: str) -> int:
+    """Of its longest line."""
+    return max(len(line) + sum(map(is_wide, line)) for line in text.split("\n"))
+
+
+def wrapped(text: str, width: int) -> str:
+    return fill(text, max(1, width * len(text) // max(1, width_of(text))))
+
+
+@dataclass(frozen=True)
+class LegendShape:
+    """A legend's entries as they wrap, and how many stand side by side."""
+
+    labels: list[str]
+    across: int
+
+    @classmethod
+    def of(cls, labels: Iterable[str], inches: float) -> "LegendShape":
+        entries = [wrapped(label, LONGEST_ENTRY) for label in labels]
+        most = 4 if len(entries) <= 12 else 6
+        shapes = [cls(entries, across) for across in range(most, 0, -1)]
+        return next((shape for shape in shapes if shape.width <= inches), shapes[-1])
+
+    @property
+    def columns(self) -> list[list[str]]:
+        """As matplotlib fills them: the first ones take an entry more."""
+        each, more = divmod(len(self.labels), self.across)
+        starts = [column * each + min(column, more) for column in range(self.across + 1)]
+        return [self.labels[start:end] for start, end in pairwise(starts) if start < end]
+
+    @property
+    def width(self) -> float:
+        """In inches."""
+        letters = sum(max(map(width_of, column)) + MARKER_WIDTH for column in self.columns)
+        return letters / LETTERS_PER_INCH
+
+    @property
+    def height(self) -> float:
+        """In inches."""
+        lines = (sum(label.count("\n") + 1 for label in column) for column in self.columns)
+        return max(lines) / LINES_PER_INCH
