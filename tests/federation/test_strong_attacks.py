@@ -149,7 +149,7 @@ def test_a_backdoors_success_reaches_the_files_and_tables(lab):
     assert rounds["attack_success"].notna().tolist() == [False] * 3 + [True] * 3
     final = rounds["attack_success"].iloc[-1]
     assert runs["attack_success"].iloc[1] == summary["attack_success_mean"].iloc[1] == final
-    assert f"({100 * final:.1f})" in (folder / "tables/main.attacks.tex").read_text()
+    assert f"{100 * final:.1f}" + "{]}" in (folder / "tables/main.attacks.tex").read_text()
 
 
 @pytest.mark.parametrize(

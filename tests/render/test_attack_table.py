@@ -23,10 +23,13 @@ def test_rows_are_ranked_within_each_distribution_and_over_all(lab):
     results.summary["accuracy_mean"] = made_up
     (experiment,) = experiments(results)
     blocks = attacks.table(experiment).blocks
-    found = [[[cell.text.split()[0][:5] for cell in row[1:]] for row in block] for block in blocks]
+    found = [
+        [" ".join(cell.text.split()[0].rstrip("¶") for cell in row[1:]) for row in b]
+        for b in blocks
+    ]
     assert [block[:2] for block in found] == [
-        [["IID", "B", "70.00", "60.00", "60.00", "1"], ["IID", "A", "80.00", "10.00", "10.00", "2"]],
-        [["Skew", "A", "50.00", "30.00", "30.00", "1"], ["Skew", "B", "40.00", "20.00", "20.00", "2"]],
-        [["Worst", "B", "40.00", "20.00", "20.00", "1"], ["Worst", "A", "50.00", "10.00", "10.00", "2"]],
-    ]  # fmt: skip
-    assert {block[2][1] for block in found} == {"Poole"}
+        ["IID B 70.00 60.00 60.00 1", "IID A 80.00 10.00 10.00 2"],
+        ["Skew A 50.00 30.00 30.00 1", "Skew B 40.00 20.00 20.00 2"],
+        ["Worst B 40.00 20.00 20.00 1", "Worst A 50.00 10.00 10.00 2"],
+    ]
+    assert all("Pooled" in block[2] and not block[2][-1].isdigit() for block in found)

@@ -29,7 +29,7 @@ def table(experiment: ExperimentResults) -> Table:
             blocks.append(_ranking(scores, texts(dataset, ANY_DISTRIBUTION), own))
     notes = [f"{experiment.over_seeds}. Rows are ranked by their worst case, the best in bold."]
     if SUCCESS in experiment.summary and experiment.summary[SUCCESS].notna().any():
-        notes.append("In brackets: the backdoor's success in %, which no worst case includes.")
+        notes.append("In square brackets: the backdoor's success in %, which is not ranked.")
     attacks = experiment.axis("attack")
     return Table(
         experiment.table_name("attacks"),
@@ -43,18 +43,19 @@ def table(experiment: ExperimentResults) -> Table:
 
 
 def _ranking(scores: Scores, labels: Row, cells: pd.DataFrame) -> list[Row]:
-    """A row for each strategy, the safest first. Those that do not compete come last."""
+    """A row for each strategy, the safest first. References and personalised rows come last."""
     first = cells.iloc[0]
     metric = scores.of(first)
     strategies = cells.groupby("strategy", sort=False)
     worst = strategies["score_mean"].agg(partial(worst_of, metric))
-    merit = (metric.sign * worst).round(12).fillna(-np.inf).where(strategies["competes"].all())
+    is_unranked = strategies["reference"].any() | strategies["personalised"].any()
+    merit = (metric.sign * worst).round(12).fillna(-np.inf).mask(is_unranked)
     ranks = merit.rank(method="min", ascending=False).sort_values(kind="stable")
     rows = []
     for strategy, rank in ranks.items():
         attacks = strategies.get_group(strategy).groupby("attack", sort=False)
         each = [_worst_cell(scores, own) for _, own in attacks]
-        is_safest = rank == 1 and np.isfinite(worst[strategy])
+        is_safest = rank == 1 and strategies.get_group(strategy)["competes"].all()
         worst_case = Text(scores.text(first, worst[strategy]), is_safest)
         rows.append([*labels, *texts(strategy, *each), worst_case, *texts(number(rank, 0))])
     return rows
@@ -66,7 +67,7 @@ def _worst_cell(scores: Scores, cells: pd.DataFrame) -> str:
     worst_first = cells.sort_values("score_mean", ascending=is_higher_better, na_position="first")
     row = next(worst_first.itertuples())
     success = cells[SUCCESS].max() if SUCCESS in cells else np.nan
-    in_brackets = "" if np.isnan(success) else f" ({100 * success:.1f})"
+    in_brackets = "" if np.isnan(success) else f" [{100 * success:.1f}]"
     return scores.text(row, row.score_mean) + mark(row) + in_brackets
 
 
