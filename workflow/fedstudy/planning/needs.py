@@ -52,6 +52,8 @@ def needs_of(
     spare_copies = 2 if spec.strategy.is_plugin else 0.5  # a plug-in's needs are not known
     if spec.attack:
         spare_copies += 2  # it may stack the honest updates, in float64
+    if spec.preaggregation:
+        spare_copies += 2  # some rules need the mixed models as a matrix, and then as replies
     if spec.compression:
         spare_copies += 1  # what each client has not yet sent
     working_mb = own_mb / 4
