@@ -280,9 +280,8 @@ class Cell:
         metrics = []
         for label, row in self.study.metrics.items():
             with at("metrics", label):
-                metrics.append(
-                    self.components.resolve(row.reference, row.keys_beyond(PluginMetric))
-                )
+                arguments = row.keys_beyond(PluginMetric)
+                metrics.append(self.components.resolve(row.reference, arguments))
         return metrics
 
     def _refuse(self, place: Place, objection: str | None) -> None:
