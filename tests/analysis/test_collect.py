@@ -27,7 +27,7 @@ def test_tuning_picks_by_mean_holdout_and_never_by_test_accuracy(lab):
         }
         for entry, holdout in zip(plan.entries, [0.9, 0.1, 0.6, 0.6], strict=True)
     }
-    assert [entry.tuned for entry in chosen_entries(plan, records.get)] == [{"lr": 0.2}] * 2
+    assert [entry.tuned for entry in chosen_entries(plan, records)] == [{"lr": 0.2}] * 2
 
 
 def test_with_tuning_seeds_only_the_chosen_point_runs_on_the_studys_seeds(lab):

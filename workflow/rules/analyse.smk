@@ -1,7 +1,7 @@
 rule collect:
     """Copy the study's results out of the cache. Its inputs are too many for a command line."""
     input:
-        records=needed_records,
+        needed_records(),
         partitions=lambda _: ancient(study.partitions()),
         outdated=study.if_outdated("collect"),
     output:

@@ -2,12 +2,20 @@ import json
 from pathlib import Path
 
 
-def needed_records(_):
-    """The records of all the runs that the study's results come from."""
-    if not study.tuning_records():
-        return study.records()
-    chosen = checkpoints.tune.get().output[0]
-    return study.records(json.loads(Path(chosen).read_bytes()))
+def needed_records():
+    """Functions that give the records of all the runs that the study's results come from.
+
+    Each tuned strategy has its own, so that a failure in its tuning holds up no other's runs.
+    """
+    return [lambda _: study.certain_records(), *map(chosen_records, study.header.tuned_first)]
+
+
+def chosen_records(strategy):
+    def records(_):
+        chosen = checkpoints.tune.get(strategy=strategy).output[0]
+        return study.records(json.loads(Path(chosen).read_bytes()))
+
+    return records
 
 
 def reported(stage, pattern, caption, category):

@@ -29,6 +29,7 @@ rule federate:
         layout.log("federate", "{run}"),
     conda:
         "../../envs/conda.yaml"
+    priority: lambda wildcards: study.priority(wildcards)
     threads: 1
     resources:
         gpu=0,
@@ -45,13 +46,13 @@ rule federate:
 
 
 checkpoint tune:
-    """With `tuning_seeds`, choose each row's settings. Only then are its other runs known."""
+    """With `tuning_seeds`, choose one strategy's settings. Only then are its other runs known."""
     input:
-        lambda _: study.tuning_records(),
+        lambda wildcards: study.tuning_records(wildcards),
     output:
-        study.tuning_choice,
+        study.tuning_choice("{strategy}"),
     log:
-        layout.log("tune"),
+        layout.log("tune", "{strategy}"),
     localrule: True
     conda:
         "../../envs/conda.yaml"

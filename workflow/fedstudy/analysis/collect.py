@@ -1,6 +1,7 @@
 """Copy a study's results out of the cache, under its labels, so that its folder stands alone."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,10 @@ from fedstudy.core.metrics import ROUND_METRICS, is_reserved
 from fedstudy.data.store import Partition
 from fedstudy.planning.expansion import Entry
 from fedstudy.planning.plan import Plan
-from fedstudy.planning.records import Record, finished_record
+from fedstudy.planning.records import Record, finished_record, score_of
 from fedstudy.planning.tuning import (
     chosen_entries,
+    finished_records,
     holdout_accuracy,
     holdout_score,
     needed_entries,
@@ -32,15 +34,28 @@ COUNTS = ["bytes_down", "bytes_up", "clients", "nonfinite_clients", "failed_clie
 TIMES = ["agg_time", "train_time", "comm_time"]
 TUNING_COLUMNS = [
     *(*RUN, "tuned", "holdout_accuracy", "accuracy", "client_accuracy"),
-    *("holdout_score", "score", "client_score", "personalised", "diverged", "chosen"),
+    *("holdout_score", "score", "client_score", "personalised", "diverged", "chosen", "key"),
 ]
 Records = dict[str, Record]  # by the run's name
 
 
-def collect_study(plan: Plan) -> dict[str, bytes]:
-    """The files of the study's folder that everything else is drawn from, by name."""
-    records = {entry.run: _record(plan, entry) for entry in needed_entries(plan)}
-    chosen = chosen_entries(plan, records.__getitem__)
+def missing_entries(plan: Plan) -> list[Entry]:
+    """Those that the study needs, and whose runs have not finished."""
+    needed = needed_entries(plan)
+    finished = finished_records(plan, needed)
+    return [entry for entry in needed if entry.run not in finished]
+
+
+def collect_study(plan: Plan, missing: Sequence[tuple[Entry, str]] = ()) -> dict[str, bytes]:
+    """The files of the study's folder that everything else is drawn from, by name.
+
+    `missing` are entries without a finished run, each with its state. Their cells are left out
+    whole, so that nothing can be averaged over fewer seeds than the study has.
+    """
+    left_out = {entry.cell for entry, _ in missing}
+    needed = [entry for entry in needed_entries(plan) if entry.cell not in left_out]
+    records = {entry.run: _record(plan, entry) for entry in needed}
+    chosen = [entry for entry in chosen_entries(plan, records) if entry.cell not in left_out]
     shown = [entry for entry in chosen if not entry.is_for_tuning]
     runs = pd.DataFrame(_run_row(plan, entry, records[entry.run]) for entry in shown)
     tables = {
@@ -49,7 +64,10 @@ def collect_study(plan: Plan) -> dict[str, bytes]:
         "per_client.csv": _per_client(plan, shown, records),
         "partitions.csv": _partition_counts(plan, shown),
     }
-    if candidates := tuning_entries(plan):
+    if missing:
+        rows = [_labels(entry) | {"state": state} for entry, state in missing]
+        tables["missing.csv"] = pd.DataFrame(rows).drop_duplicates()
+    if candidates := [entry for entry in tuning_entries(plan) if entry.cell not in left_out]:
         rows = [
             _run_row(plan, entry, records[entry.run]) | {"chosen": entry in chosen}
             for entry in candidates
@@ -82,16 +100,11 @@ def _rounds(plan: Plan, entries: list[Entry], records: Records) -> pd.DataFrame:
             own = dict(zip(plan.study.metrics, row.get("metrics", []), strict=True))
             reported = row.get("reported", {}).items()
             own |= {_column(name, plan): value for name, value in reported}
-            own |= {"score": _score(row)} | _attack_success(row)
+            own |= {"score": score_of(row)} | _attack_success(row)
             rows.append(_labels(entry) | {name: row[name] for name in columns if name in row} | own)
     further = sorted({name for row in rows for name in row} - {*columns})
     rounds = pd.DataFrame(rows, columns=columns + further).astype(dict.fromkeys(COUNTS, "Int64"))
     return rounds.astype(dict.fromkeys(TIMES, float)).round(dict.fromkeys(TIMES, 7))
-
-
-def _score(row: dict[str, Any]) -> float | None:
-    """A record holds a score of its own only where that is not the accuracy."""
-    return row.get("score", row.get("accuracy"))
 
 
 def _attack_success(row: dict[str, Any]) -> dict[str, float]:
@@ -117,7 +130,7 @@ def _run_row(plan: Plan, entry: Entry, record: Record) -> dict[str, Any]:
     return _labels(entry) | {
         "tuned": json.dumps(tuned, ensure_ascii=False) if tuned else "",
         "accuracy": last.get("accuracy"),
-        "score": _score(last),
+        "score": score_of(last),
         "diverged": has_diverged,
         "collapsed": answers["collapsed"] and not has_diverged,
         "balanced_accuracy": answers["balanced_accuracy"],

@@ -102,6 +102,12 @@ class Results:
         return with_scores(migration.upgrade_runs(self.read("runs"), self.provenance))
 
     @cached_property
+    def missing(self) -> pd.DataFrame:
+        """The runs that had not finished. Their cells are in no other file. Most folders have none."""
+        found = self.optional("missing")
+        return pd.DataFrame(columns=[*RUN, "state"]) if found is None else found
+
+    @cached_property
     def partitions(self) -> pd.DataFrame:
         return self.read("partitions")
 

@@ -50,16 +50,17 @@ def link(path: Path, target: Path) -> None:
     partial.replace(path)
 
 
-def lock(path: Path, *, wait: bool) -> BinaryIO:
-    """Hold `path` until the returned file closes or the process dies.
+def lock(path: Path, *, wait: bool, shared: bool = False) -> BinaryIO:
+    """Hold `path` until the returned file closes or the process dies. Many can hold it `shared`.
 
     Raises BlockingIOError if another process holds it and `wait` is false. This is a POSIX record
     lock, since on GPFS `flock` holds only within one node. It keeps out other processes alone.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    file = path.open("ab")
+    file = path.open("a+b")
+    kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
     try:
-        fcntl.lockf(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.lockf(file, kind if wait else kind | fcntl.LOCK_NB)
     except OSError as error:
         file.close()
         if isinstance(error, BlockingIOError | PermissionError):  # POSIX allows either
@@ -69,3 +70,15 @@ def lock(path: Path, *, wait: bool) -> BinaryIO:
             "POSIX locks; Lustre needs its 'flock' mount option."
         ) from error
     return file
+
+
+def is_locked(path: Path) -> bool:
+    """Whether another process holds `path` for itself alone. Asking takes no lock."""
+    if not path.exists():
+        return False
+    with path.open("rb") as file:
+        try:
+            os.lockf(file.fileno(), os.F_TEST, 0)
+        except (BlockingIOError, PermissionError):
+            return True
+    return False

@@ -21,3 +21,7 @@ def bundled_study(name: str) -> Path:
     if name not in studies:
         raise UserError(f"'{name}' is neither a file nor a bundled study. {suggest(name, studies)}")
     return studies[name]
+
+
+def study_file(typed: str) -> Path:
+    return Path(typed) if Path(typed).is_file() else bundled_study(typed)

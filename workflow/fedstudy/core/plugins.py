@@ -29,7 +29,11 @@ class Plugins:
     Afterwards, or at any time between, `reads()` says what the user's code has depended on.
     """
 
-    def __init__(self, study_folder: Path, frozen: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, study_folder: Path, frozen: Mapping[str, str] | None = None, *, watch: bool = True
+    ) -> None:
+        """Watching files leaves hooks in the process for good. Only what is cached needs it."""
+        self._is_watching = watch
         self.fingerprints = Fingerprints(study_folder)
         self.wrote_files = False
         self._imported: set[str] = set()
@@ -53,7 +57,8 @@ class Plugins:
     def load(self, component: Component) -> Any:
         if not component.is_plugin:
             return getattr(importlib.import_module(component.module), component.name)
-        start_watching()
+        if self._is_watching:
+            start_watching()
         path = self.fingerprints.study_folder / Path(component.module).expanduser()
         module = self.importer.import_file(Path(os.path.normpath(path)))
         if not hasattr(module, component.name):

@@ -13,7 +13,7 @@ from fedstudy.core.specs import digest
 
 LIBRARIES = ("torch", "flwr", "numpy", "numba")
 # These declare, load and store things. They compute none of a result's numbers.
-OUTSIDE_KEYS = {
+OUTSIDE_KEYS = {"fedstudy"} | {
     f"fedstudy.core.{name}"
     for name in ("errors", "files", "locations", "plugins", "settings", "specs")
 }

@@ -58,12 +58,15 @@ class Components:
         if question not in self._probed:
             if not path.is_file():
                 raise UserError(f"there is no file {path}; paths are relative to the study file")
-            function = f"fedstudy.planning.probes:{probe}"
-            findings = in_child(function, self.study_folder, component, *context)
-            if findings.wrote_files:  # such as a download, which it will read from now on
-                findings = in_child(function, self.study_folder, component, *context)
-            self._probed[question] = findings
+            self._probed[question] = self.probe(component, probe, context)
         return self._probed[question]
+
+    def probe(self, component: Component, probe: str, context: tuple[Any, ...]) -> Findings:
+        function = f"fedstudy.planning.probes:{probe}"
+        findings = in_child(function, self.study_folder, component, *context)
+        if findings.wrote_files:  # such as a download, which it will read from now on
+            findings = in_child(function, self.study_folder, component, *context)
+        return findings
 
     def of_plugins(self, components: list[Component]) -> list[Findings]:
         return [self.findings[one.module, one.code] for one in components if one.is_plugin]

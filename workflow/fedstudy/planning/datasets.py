@@ -1,13 +1,14 @@
 """Put a dataset into the cache, whether it is built in or comes from a plug-in."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from fedstudy.core.plugins import Plugins
 from fedstudy.core.specs import Component
 from fedstudy.data.readers.arrays import from_arrays
 from fedstudy.data.readers.options import Options
-from fedstudy.data.sources import decode
+from fedstudy.data.sources import decode, facts_of
 from fedstudy.data.store import Dataset
 from fedstudy.planning.layout import Cache
 from fedstudy.study.dataset_kinds import Source
@@ -22,6 +23,11 @@ def load_plugin_dataset(reader: Component, options: dict[str, Any], plugins: Plu
     seed_globals(0)  # so that a random split is the same in planning and in the job
     returned = plugins.load(reader)(**reader.arguments)
     return from_arrays(as_arrays(returned), Options(**options))
+
+
+def source_of(dataset: Dataset, options: dict[str, Any]) -> Source:
+    """A plug-in's dataset is known by its arrays alone."""
+    return Source(kind="plug-in", decoder="", path=Path(), options=options, **facts_of(dataset))
 
 
 def cached_dataset(source: Source, cache: Cache, report: Callable[[str], None]) -> Dataset:

@@ -13,6 +13,8 @@ from multiprocessing import forkserver
 from multiprocessing.connection import Connection
 from typing import Any
 
+from platformdirs import user_cache_path
+
 from fedstudy.core.errors import UserError
 
 # What every process that trains is started with.
@@ -27,6 +29,12 @@ TRAINING_ENVIRONMENT = {
 }
 # Imported once, by a server process from which each child is forked.
 PRELOADED = ["torch", "flwr.serverapp.strategy", "flwr.clientapp.mod", "pydantic"]
+
+
+def training_environment() -> dict[str, str]:
+    """Compiled kernels depend on no study, so all of a user's studies share them."""
+    kernels = os.getenv("FEDSTUDY_KERNELS") or str(user_cache_path("fedstudy") / "kernels")
+    return TRAINING_ENVIRONMENT | {"FEDSTUDY_KERNELS": kernels}
 
 
 def in_child(function: str, *arguments: Any) -> Any:
@@ -54,7 +62,7 @@ def in_child(function: str, *arguments: Any) -> Any:
 def _settings_for_the_server() -> Iterator[None]:
     """The server inherits these. It ignores Ctrl-C, and ends when this process does."""
     environment = dict(os.environ)
-    os.environ.update(TRAINING_ENVIRONMENT)
+    os.environ.update(training_environment())
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         yield

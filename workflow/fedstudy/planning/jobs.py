@@ -74,6 +74,7 @@ class RunJob(Job):
     partition_job: str
     estimate_job: str
     shorter_job: str | None  # the same run with fewer rounds, which this one carries on
+    place: int  # among the study's runs
     device: str
     commit: str | None
     examples: int  # in the training set
@@ -89,10 +90,10 @@ class RunJob(Job):
 
     def needs(self, *, on_gpu: bool) -> Needs | None:
         """None until the estimate has been made."""
-        path = self.layout.estimate(self.estimate_job)
-        if not path.exists():
-            return None
-        estimate = Estimate.model_validate_json(path.read_bytes())
+        estimate = Estimate.read(self.layout.estimate(self.estimate_job))
+        return self.needs_given(estimate, on_gpu=on_gpu) if estimate else None
+
+    def needs_given(self, estimate: Estimate, *, on_gpu: bool) -> Needs:
         return needs_of(self.spec, self.examples, self.copies, estimate, on_gpu=on_gpu)
 
 
@@ -174,6 +175,7 @@ class Jobs:
             partition_job=self._partition(entry, spec.partition).name,
             estimate_job=self._estimate(entry, spec).name,
             shorter_job=lengths[max(shorter)] if shorter else None,
+            place=len(self.runs),
             device=self.plan.settings["device"],
             commit=self.plan.commit,
             examples=self.plan.sources[entry.dataset].examples,

@@ -12,6 +12,22 @@ class Cache:
 
     root: Path
 
+    @property
+    def lock(self) -> Path:
+        """Running studies and jobs share this lock. Whoever deletes from the cache needs it alone."""
+        return self.root / "lock"
+
+    @property
+    def workspaces(self) -> Path:
+        return self.root / "jobs"
+
+    @property
+    def memos(self) -> Path:
+        return self.root / "memos"
+
+    def run_folder(self, key: str) -> Path:
+        return self.root / "runs" / key
+
     def dataset(self, key: str) -> Path:
         return self.root / "datasets" / key / "index.json"
 
@@ -27,6 +43,10 @@ class Cache:
 
     def checkpoint(self, run: str) -> Path:
         return self.root / "runs" / f"{run}.npz"
+
+    def run_lock(self, run: str) -> Path:
+        """Held by the job that trains this run, or a longer or shorter form of it."""
+        return self.checkpoint(run).with_name("lock")
 
     def client_files(self, run: str) -> Path:
         """The folder of idle clients' state, which a run's longer and shorter forms share."""
@@ -61,7 +81,17 @@ class Layout(Spec):
     @property
     def workspace(self) -> Path:
         """What the study's jobs need while it runs. It is written anew each time."""
-        return self.cache.root / "jobs" / self.name
+        return self.cache.workspaces / self.name
+
+    @property
+    def lock(self) -> Path:
+        """Held by the command that runs the study."""
+        return self.workspace / "lock"
+
+    @property
+    def publishing_lock(self) -> Path:
+        """Held while results are copied into the study's folder."""
+        return self.workspace / "publishing"
 
     @property
     def specs(self) -> Path:
@@ -73,8 +103,21 @@ class Layout(Spec):
         return self.specs / "plan.json"
 
     @property
+    def header_file(self) -> Path:
+        return self.specs / "header.json"
+
+    @property
     def plugin_sources(self) -> Path:
         return self.specs / "plugins.json"
+
+    @property
+    def collected_plugins(self) -> Path:
+        """The user's Python files as they were for the results that the study's folder holds."""
+        return self.workspace / "collected-plugins.json"
+
+    @property
+    def statuses(self) -> Path:
+        return self.workspace / "status"
 
     @property
     def outdated_marker(self) -> Path:
@@ -84,7 +127,7 @@ class Layout(Spec):
         return self.specs / rule / f"{job}.json"
 
     def status(self, rule: str, job: str) -> Path:
-        return self.workspace / "status" / rule / f"{job}.json"
+        return self.statuses / rule / f"{job}.json"
 
     def log(self, rule: str, job: str = "study") -> Path:
         return self.cache.root / "logs" / rule / self.name / f"{job}.log"

@@ -3,6 +3,7 @@
 import math
 import os
 from pathlib import Path
+from typing import Self
 
 from fedstudy.core.specs import RunSpec, Spec
 
@@ -11,6 +12,8 @@ MEGABYTE = 2**20
 SPARE_MB = 400  # for library pages that a trial shares with the process that it was forked from
 CARD_OVERHEAD_MB = 800  # CUDA's context and workspaces
 CUDA_HOST_MB = 2000  # what CUDA's libraries take of the machine's own memory
+CHECKPOINT_COPIES = 3  # of the model: 2 under FedAvg, and more with a server's optimiser
+RECORD_MB_PER_ROUND = 0.001
 LONGEST_MINUTES = 480  # beyond this few partitions take a job, and a retry carries on anyway
 
 
@@ -26,12 +29,12 @@ class Estimate(Spec):
     test_seconds: float  # for the whole test set
 
     @classmethod
-    def is_whole(cls, path: Path) -> bool:
+    def read(cls, path: Path) -> Self | None:
+        """None if the file is absent or damaged."""
         try:
-            cls.model_validate_json(path.read_bytes())
+            return cls.model_validate_json(path.read_bytes())
         except (OSError, ValueError):
-            return False
-        return True
+            return None
 
 
 class Needs(Spec):
@@ -40,7 +43,9 @@ class Needs(Spec):
     least_mb: int
     memory_mb: int
     card_mb: int
-    minutes: int
+    minutes: int  # to ask a cluster for
+    round_seconds: float  # what a round will probably take, on a core like the trial's
+    disk_mb: float
 
 
 def needs_of(
@@ -67,6 +72,8 @@ def needs_of(
         memory_mb=math.ceil(least_mb + spare_mb),
         card_mb=_card_mb(spec, estimate),
         minutes=_minutes(spec, examples, estimate),
+        round_seconds=_round_seconds(spec, examples, estimate, passes=2 if spec.client else 1),
+        disk_mb=_disk_mb(spec, estimate),
     )
 
 
@@ -88,13 +95,26 @@ def _card_mb(spec: RunSpec, estimate: Estimate) -> int:
 
 def _minutes(spec: RunSpec, examples: int, estimate: Estimate) -> int:
     """Twice the time on the trial's core, which a GPU should never exceed."""
-    training = spec.training
-    by_epochs = training["epochs"] * examples / spec.partition.clients
-    per_client = training["steps"] * training["batch_size"] or by_epochs
     passes = 3 if spec.client or spec.strategy_client else 1  # as in MOON, which runs three models
-    round_seconds = passes * spec.sampled * per_client * estimate.example_seconds
-    seconds = spec.rounds * (round_seconds + estimate.test_seconds)
+    seconds = spec.rounds * _round_seconds(spec, examples, estimate, passes)
     return min(10 + math.ceil(2 * seconds / 60), LONGEST_MINUTES)
+
+
+def _round_seconds(spec: RunSpec, examples: int, estimate: Estimate, passes: int) -> float:
+    """`passes` is how many times an ordinary step's work the client does in each of its own."""
+    training, partition = spec.training, spec.partition
+    by_epochs = training["epochs"] * examples * (1 - partition.holdout) / partition.clients
+    per_client = training["steps"] * training["batch_size"] or by_epochs
+    training_seconds = passes * spec.sampled * per_client * estimate.example_seconds
+    return training_seconds + estimate.test_seconds / (spec.eval_every or 1)
+
+
+def _disk_mb(spec: RunSpec, estimate: Estimate) -> float:
+    """The model, the server's state, and a copy for each client where clients may keep one."""
+    has_state = spec.client or spec.strategy_client or spec.compression
+    ever_sampled = min(spec.partition.clients, spec.sampled * spec.rounds)
+    copies = CHECKPOINT_COPIES + (ever_sampled if has_state else 0)
+    return copies * estimate.model_mb + spec.rounds * RECORD_MB_PER_ROUND
 
 
 def memory_here_mb() -> int:

@@ -52,7 +52,7 @@ def make_plan(path: Path, overrides: Mapping[str, Any]) -> Planned:
     fingerprints = Fingerprints(layout.study_folder, package)
     with file.with_line_numbers():
         _check_places(layout, study)
-        sources, readers = _identify_datasets(study, components, layout.cache)
+        sources, readers = identify_datasets(study, components, layout.cache)
         study = with_real_clients(study, sources)
         entries, runs = expand(
             study,
@@ -81,7 +81,7 @@ def make_plan(path: Path, overrides: Mapping[str, Any]) -> Planned:
     return Planned(file, plan, snapshot)
 
 
-def _identify_datasets(
+def identify_datasets(
     study: Study, components: Components, cache: Cache
 ) -> tuple[dict[str, Source], dict[str, Component]]:
     """The datasets that some experiment uses, and the plug-ins behind any of them, by label."""
@@ -101,8 +101,8 @@ def _identify_datasets(
                     check_scale(sources[label].values, row.mean, row.std)
             else:
                 digest = components.package.digest
-                memos = cache.root / "memos"
-                sources[label] = identify(row, data_dir, components.study_folder, digest, memos)
+                folder = components.study_folder
+                sources[label] = identify(row, data_dir, folder, digest, cache.memos)
     return sources, readers
 
 

@@ -14,9 +14,8 @@ from fedstudy.core.importing import freeze
 from fedstudy.core.plugins import Plugins
 from fedstudy.core.specs import Component, digest
 from fedstudy.data.partitions import assign_clients
-from fedstudy.data.sources import facts_of
 from fedstudy.planning.components import Findings
-from fedstudy.planning.datasets import cached_dataset, load_plugin_dataset
+from fedstudy.planning.datasets import cached_dataset, load_plugin_dataset, source_of
 from fedstudy.planning.isolation import show
 from fedstudy.planning.layout import Cache
 from fedstudy.study.dataset_kinds import Source
@@ -96,9 +95,7 @@ def dataset(
 
     def build(plugins: Plugins) -> Source:
         loaded = load_plugin_dataset(component, options, plugins)
-        source = Source(
-            kind="plug-in", decoder="", path=Path(), options=options, **facts_of(loaded)
-        )
+        source = source_of(loaded, options)
         if not loaded.is_whole(cache.dataset(source.key)):
             loaded.save(cache.dataset(source.key))
         return source

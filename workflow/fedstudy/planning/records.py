@@ -43,6 +43,17 @@ def finished_record(cache: Cache, run: str) -> Record | None:
     return record if zipfile.is_zipfile(cache.checkpoint(run)) else None
 
 
+def score_of(row: dict[str, Any]) -> float | None:
+    """A round's row holds a score of its own only where that is not the accuracy."""
+    return row.get("score", row.get("accuracy"))
+
+
+def latest_score(record: Record) -> float | None:
+    """With `eval_every`, not every round has one."""
+    scores = map(score_of, reversed(record["rounds"]))
+    return next((score for score in scores if score is not None), None)
+
+
 def present_reads(record: Record, fingerprints: Fingerprints) -> Reads:
     """The present fingerprints of what the run read beyond what its key covers."""
     return {name: fingerprints.now(name) for name in record["reads"]}

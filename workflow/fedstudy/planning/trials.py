@@ -92,7 +92,7 @@ def try_run(layout: Layout, source: Source, runs: Runs) -> dict[str, str]:
     spec = runs[0][1].changed(engine="plain", poisson_rate=None)  # or round 1 might be empty
     with explaining(layout.study_folder) as plugins:
         for entry, other in {str(entry.tuned): (entry, other) for entry, other in runs}.values():
-            _check_arguments(entry, other, plugins)
+            check_arguments(other, entry.attack, entry.tuned, plugins)
         partition = make_partition(
             spec.partition, dataset, plugins.load(spec.partition.distribution)
         )
@@ -108,13 +108,14 @@ def try_run(layout: Layout, source: Source, runs: Runs) -> dict[str, str]:
         return {path: freeze(text) for path, text in plugins.importer.sources.items()}
 
 
-def _check_arguments(entry: Entry, spec: RunSpec, plugins: Plugins) -> None:
+def check_arguments(spec: RunSpec, attack: str, tuned: dict[str, Any], plugins: Plugins) -> None:
+    """Refuse arguments and hooks that would silently do nothing. `attack` is the attack's label."""
     strategy = assembly.build_strategy(spec, plugins)
     method = assembly.build_method(spec, plugins)
     hooks: dict[type, Any] = {type(one): STRATEGY_HOOKS for one in unwrapped(strategy)}
     hooks[method.client] = CLIENT_HOOKS
     if spec.attack:
-        with during(f"attack '{entry.attack}'"):
+        with during(f"attack '{attack}'"):
             check_attributes(plugins.load(spec.attack), Attack, spec.attack.arguments)
         hooks[plugins.load(spec.attack)] = ATTACK_HOOKS
     sources = plugins.importer.sources.items()
@@ -125,7 +126,7 @@ def _check_arguments(entry: Entry, spec: RunSpec, plugins: Plugins) -> None:
     takes[method.client.__name__] = getattr(method.client, "__annotations__", {}).keys()
     given = spec.strategy.arguments.keys() | method.arguments.keys()
     for name, parameters in takes.items():
-        for key in parameters & (entry.tuned.keys() & spec.training.keys()) - given:
+        for key in parameters & (tuned.keys() & spec.training.keys()) - given:
             raise UserError(
                 f"'{key}' is both a training key and an argument of {name}. To tune the argument, "
                 f"also give '{key}' a value in the row"

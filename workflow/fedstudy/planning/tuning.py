@@ -3,7 +3,7 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Mapping
 from statistics import fmean
 
 from fedstudy.core.errors import UserError
@@ -33,15 +33,21 @@ def tuning_entries(plan: Plan) -> list[Entry]:
     return [entry for entry in plan.entries if entry.tuned]
 
 
-def chosen_entries(plan: Plan, record_of: Callable[[str], Record]) -> list[Entry]:
-    """The entries of each cell's best point by mean holdout score. The first wins a tie."""
+def chosen_entries(plan: Plan, records: Mapping[str, Record]) -> list[Entry]:
+    """The entries of each cell's best point by mean holdout score. The first wins a tie.
+
+    `records` are those of finished runs, by name. A cell that lacks one of them has no choice yet.
+    """
+    candidates = tuning_entries(plan)
+    undecided = {entry.cell for entry in candidates if entry.run not in records}
     scores: dict[tuple[str, ...], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for entry in tuning_entries(plan):
-        scores[entry.cell][_point(entry)].append(_merit(plan, entry, record_of(entry.run)))
+    for entry in candidates:
+        if entry.cell not in undecided:
+            scores[entry.cell][_point(entry)].append(_merit(plan, entry, records[entry.run]))
     best = {
         cell: max(points, key=lambda one: fmean(points[one])) for cell, points in scores.items()
     }
-    return [entry for entry in plan.entries if not entry.tuned or _point(entry) == best[entry.cell]]
+    return [one for one in plan.entries if not one.tuned or _point(one) == best.get(one.cell)]
 
 
 def _merit(plan: Plan, entry: Entry, record: Record) -> float:
@@ -63,17 +69,19 @@ def _merit(plan: Plan, entry: Entry, record: Record) -> float:
 def needed_entries(plan: Plan) -> list[Entry]:
     """The entries whose runs the study is now known to need.
 
-    With `tuning_seeds`, a tuned row's other runs are known only once all tuning has finished.
+    With `tuning_seeds`, a tuned cell's other runs are known only once its tuning has finished.
     """
     if not plan.study.tuning_seeds:
         return plan.entries
     tuning = tuning_entries(plan)
-    found = {entry.run: finished_record(plan.cache, entry.run) for entry in tuning}
-    records = {run: record for run, record in found.items() if record}
-    if len(records) < len(found):
-        return tuning + [entry for entry in plan.entries if not entry.tuned]
-    chosen = chosen_entries(plan, records.__getitem__)
+    chosen = chosen_entries(plan, finished_records(plan, tuning))
     return tuning + [entry for entry in chosen if not entry.is_for_tuning]
+
+
+def finished_records(plan: Plan, entries: list[Entry]) -> dict[str, Record]:
+    """Of those of these entries that have finished, by the run's name."""
+    runs = dict.fromkeys(entry.run for entry in entries)
+    return {run: record for run in runs if (record := finished_record(plan.cache, run))}
 
 
 def _point(entry: Entry) -> str:

@@ -93,6 +93,13 @@ def furthest(
     return max(usable, key=lambda found: (found.rounds_done, found.is_final), default=None)
 
 
+def record_so_far(path: Path) -> Record | None:
+    """The record in a checkpoint, if there is one. The model is left unread."""
+    with suppress(*DAMAGE), path.open("rb") as opened, np.load(opened) as file:
+        return parse_record(file["record"].tobytes())
+    return None
+
+
 def remove_unused_client_files(clients: Path) -> None:
     """Keep those that any checkpoint of the run names, whatever its number of rounds."""
     if not clients.exists():

@@ -9,17 +9,23 @@ import torch
 from torch import Tensor, nn
 
 from fedstudy.core.errors import during
+from fedstudy.core.forms import IMAGES, NEXT_TOKEN, REGRESSION
 from fedstudy.core.plugins import Plugins
 from fedstudy.core.specs import RunSpec
 from fedstudy.data.store import Dataset
 from fedstudy.federation import assembly
+from fedstudy.planning.layout import Layout
 from fedstudy.planning.needs import MEGABYTE, Estimate
+from fedstudy.planning.probes import explaining
+from fedstudy.study.dataset_kinds import Source
 from fedstudy.training.engines.choice import repeatable_arithmetic
 from fedstudy.training.evaluation import CPU_CHUNK, GPU_VALUES, predict
 from fedstudy.training.trainer import Request
 
 CPU = torch.device("cpu")
 STEPS = 3
+FILLED_VALUES = 2**21  # of a stand-in dataset
+USUAL_TEST_SHARE = 0.2  # of the training set's size
 
 
 def estimate(run: RunSpec, dataset: Dataset, plugins: Plugins) -> Estimate:
@@ -52,6 +58,45 @@ def estimate(run: RunSpec, dataset: Dataset, plugins: Plugins) -> Estimate:
         most_at_once=max(1, GPU_VALUES // math.prod(examples.inputs.shape)),
         example_seconds=(trained - began) / len(own),
         test_seconds=test_seconds,
+    )
+
+
+def without_data(layout: Layout, trials: list[tuple[RunSpec, Source]]) -> list[Estimate]:
+    """For a dry run, which must neither download nor decode. It runs in a child process."""
+    estimates = []
+    for spec, source in trials:
+        with explaining(layout.study_folder) as plugins:
+            estimates.append(estimate(spec, _stand_in(source), plugins))
+    return estimates
+
+
+def _stand_in(source: Source) -> Dataset:
+    """Random data of the source's size. Only its start is filled, so the rest takes no memory."""
+    rng = np.random.default_rng(0)
+    count, shape = source.examples, source.shape
+    if source.input_kind == IMAGES:
+        are_floats = source.values and source.values.are_floats
+        inputs = np.zeros((count, *shape[1:], shape[0]), np.float32 if are_floats else np.uint8)
+    else:
+        inputs = np.zeros((count, *shape), np.int32 if source.vocabulary else np.float32)
+    filled = inputs[: max(1, FILLED_VALUES // math.prod(shape))]
+    filled[:] = rng.random(filled.shape) * (255 if inputs.dtype == np.uint8 else source.vocabulary or 1)
+    labels = rng.integers(source.classes, size=count)
+    targets = None
+    if source.task == REGRESSION:
+        targets = rng.normal(size=count)
+    elif source.task == NEXT_TOKEN:
+        targets = inputs.astype(np.int64)
+    tested = max(1, round(count * USUAL_TEST_SHARE))
+    return Dataset(
+        train_inputs=inputs,
+        train_labels=labels,
+        test_inputs=inputs[:tested],
+        test_labels=labels[:tested],
+        classes=list(map(str, range(source.classes))),
+        train_targets=targets,
+        test_targets=None if targets is None else targets[:tested],
+        vocabulary=source.vocabulary,
     )
 
 

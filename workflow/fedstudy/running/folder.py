@@ -55,6 +55,10 @@ class StudyFolder:
             return False
         return all(self._checksum(name) in sums for name, sums in listed["files"].items())
 
+    def is_drawn(self, plan: str) -> bool:
+        """Whether the folder has the whole results of this plan, with their summary and page."""
+        return all(self.is_current(stage, plan) for stage in (COLLECT, "summary", "page"))
+
     def require_free(self, names: Iterable[str]) -> None:
         """Refuse to take the place of a file that fedstudy did not write."""
         ours = {name for listed in self._stages().values() for name in listed["files"]}

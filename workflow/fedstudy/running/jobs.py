@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fedstudy.core.errors import UserError, explain
-from fedstudy.core.files import link, write
+from fedstudy.core.files import link, lock, write
 from fedstudy.core.plugins import Plugins
 from fedstudy.core.reads import require_unchanged
 from fedstudy.core.source import package_version
@@ -26,8 +26,10 @@ from fedstudy.planning.plan import Plan
 from fedstudy.planning.tuning import needed_entries
 from fedstudy.running.folder import COLLECT, StudyFolder
 from fedstudy.running.status import StatusFile
+from fedstudy.running.trained_code import TrainedCode
 from fedstudy.running.warm_start import serve
 
+SO_FAR = "so_far"  # no rule, but what follows the workflow when runs have failed
 CACHED_JOBS = {cls.rule: cls for cls in (DatasetJob, PartitionJob, EstimateJob, RunJob)}
 
 
@@ -86,16 +88,20 @@ def federate(
 
 
 def tune(plan: Plan, output: Path) -> None:
-    """List the runs that the study needs, now that all runs on its tuning seeds have finished."""
-    write(output, json.dumps([entry.run for entry in needed_entries(plan)]).encode())
+    """List the runs that a strategy needs, now that its runs on the tuning seeds have finished."""
+    strategy = list(plan.study.strategies)[int(output.stem)]
+    runs = [entry.run for entry in needed_entries(plan) if entry.strategy == strategy]
+    write(output, json.dumps(runs).encode())
 
 
 def collect(plan: Plan) -> None:
     from fedstudy.analysis.collect import collect_study
 
     folder = StudyFolder(plan.layout.folder)
-    folder.publish(COLLECT, collect_study(plan), plan.key)
-    folder.publish("paper", {}, plan=None)  # without LaTeX, an outdated PDF would stay
+    with lock(plan.layout.publishing_lock, wait=True):
+        folder.publish(COLLECT, collect_study(plan), plan.key)
+        folder.publish("paper", {}, plan=None)  # without LaTeX, an outdated PDF would stay
+        TrainedCode.of(plan).save(plan.layout.collected_plugins)
 
 
 def draw(plan: Plan, stage: str, cores: int = 1) -> None:
@@ -125,7 +131,11 @@ def _reporting(
     print(title, flush=True)
     status = StatusFile(layout.status(rule, name), title, layout.log(rule, name))
     frozen = json.loads(layout.plugin_sources.read_bytes())
-    with Plugins(layout.study_folder, frozen) as plugins:
+    # A job can outlive its command, so it holds the cache's lock itself.
+    with (
+        lock(layout.cache.lock, wait=True, shared=True),
+        Plugins(layout.study_folder, frozen) as plugins,
+    ):
         try:
             yield plugins, status
         except (Exception, SystemExit) as error:
@@ -168,11 +178,16 @@ def _run_cached_job(options: argparse.Namespace) -> None:
 
 def _run_study_job(options: argparse.Namespace) -> None:
     plan = Plan.open(options.specs / "plan.json")
-    with _reporting(plan.layout, options.rule, "study", f"rule {options.rule}"):
+    name = options.output[0].stem if options.rule == "tune" else "study"
+    with _reporting(plan.layout, options.rule, name, f"rule {options.rule}"):
         if options.rule == "tune":
             tune(plan, *options.output)
         elif options.rule == COLLECT:
             collect(plan)
+        elif options.rule == SO_FAR:
+            from fedstudy.running.so_far import draw_so_far
+
+            draw_so_far(plan, is_running=False)
         else:
             draw(plan, "summary" if options.rule == "summarise" else options.rule, options.cores)
         if missing := [path for path in options.output if not path.exists()]:
@@ -184,7 +199,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("specs", type=Path, help="the folder with the plan and the jobs' specs")
     parser.add_argument("rule")
     parser.add_argument("--input", type=Path, nargs="*", default=[])
-    parser.add_argument("--output", type=Path, nargs="+", help="the first one's name is the job's")
+    parser.add_argument("--output", type=Path, nargs="+", default=[], help="the first names the job")
     parser.add_argument("--gpus", type=int, default=0, help="how many Snakemake has reserved")
     parser.add_argument("--cores", type=int, default=1, help="likewise")
     parser.add_argument("--socket", type=int, help="for `serve`, the descriptor that it listens on")

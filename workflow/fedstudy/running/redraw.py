@@ -7,7 +7,7 @@ from fedstudy.analysis.results import Results
 from fedstudy.core.locations import REFERENCE
 from fedstudy.render.final_message import final_message
 from fedstudy.running.folder import StudyFolder
-from fedstudy.running.stages import STAGES
+from fedstudy.running.stages import STAGES, Files
 
 
 def redraw(path: Path) -> str:
@@ -15,12 +15,18 @@ def redraw(path: Path) -> str:
     if path.resolve() == REFERENCE:
         copy = REFERENCE.with_name("reference-redrawn")
         path = shutil.copytree(REFERENCE, copy, dirs_exist_ok=True)
-    results = Results(path)
-    folder = StudyFolder(path)
+    draw_stages(StudyFolder(path))
+    return final_message(path)
+
+
+def draw_stages(folder: StudyFolder) -> dict[str, Files]:
+    """Draw all that follows from the folder's raw results. Returns what each stage wrote."""
+    results = Results(folder.path)
     folder.adopt()
     folder.keep_edits()
-    has_latex = shutil.which("latexmk") is not None
+    drawn = {}
     for name, stage in STAGES.items():
-        if name != "paper" or has_latex:
-            folder.publish(name, stage(results), plan=None)
-    return final_message(path, has_latex=has_latex)
+        if name != "paper" or shutil.which("latexmk"):
+            drawn[name] = stage(results)
+            folder.publish(name, drawn[name], plan=None)
+    return drawn

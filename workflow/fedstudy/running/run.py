@@ -10,13 +10,13 @@ from typing import Any
 
 import torch
 
-from fedstudy.core.files import PARTIAL, lock, write
+from fedstudy.core.files import PARTIAL, is_locked, lock, write
 from fedstudy.core.plugins import Plugins
 from fedstudy.core.reads import Reads, require_unchanged
 from fedstudy.data.store import Dataset, Partition
 from fedstudy.federation.simulation import Simulation
 from fedstudy.planning.jobs import RunJob
-from fedstudy.planning.records import FORMAT, Record, present_reads
+from fedstudy.planning.records import FORMAT, Record, finished_record, latest_score, present_reads
 from fedstudy.running import checkpoints
 from fedstudy.running.devices import claim_device, hardware_name
 from fedstudy.running.status import StatusFile
@@ -48,14 +48,18 @@ def federate(
     def is_current(record: Record) -> bool:
         return present_reads(record, plugins.fingerprints) == record["reads"]
 
-    # A job can outlive a killed Snakemake, so its successor waits for it and takes over its work.
-    with lock(result.parent / "lock", wait=True):
+    # Another study may be training this run, or a job that outlived a killed Snakemake.
+    if is_locked(cache.run_lock(spec.name)):
+        status.report("waiting for another job that trains this run")
+    with lock(cache.run_lock(spec.name), wait=True):
+        status.update(message="")
         for leftover in result.parent.glob(f".*{PARTIAL}"):
             leftover.unlink()
         found = checkpoints.furthest(working.parent, spec.rounds, is_current, client_files)
         if found and found.rounds_done == spec.rounds and found.is_final:
             record = found.record
             print(f"round {spec.rounds}/{spec.rounds} was already finished", flush=True)
+            status.update(first_round=spec.rounds, round=spec.rounds, score=latest_score(record))
         else:
             began = perf_counter()
             with (
@@ -65,7 +69,9 @@ def federate(
                 simulation = Simulation(spec, *open_data(), claimed, plugins)
                 record = Attempt(job, simulation, found, began).finish(working, status)
         working.replace(result)
-        write(cache.record(spec.name), json.dumps(record).encode())
+        # A new time on the file would make other studies collect their results again.
+        if finished_record(cache, spec.name) != record:
+            write(cache.record(spec.name), json.dumps(record).encode())
         for abandoned in result.parent.glob(f"{REDO}*-{spec.rounds}"):
             shutil.rmtree(abandoned)
         checkpoints.remove_unused_client_files(client_files)
@@ -104,21 +110,25 @@ class Attempt:
 
     def finish(self, path: Path, status: StatusFile) -> Record:
         rows, last = self.record["rounds"], self.job.spec.rounds
-        status.update(first_round=max(0, len(rows) - 1))
+        reached = max(0, len(rows) - 1)
+        status.update(first_round=reached, round=reached, score=latest_score(self.record))
         gc.collect()  # frees what compiling left behind
         gc.freeze()  # so that later collections skip the libraries' many objects
         next_save = 0.0
+        began = perf_counter()
         for number in range(len(rows), last + 1):
             rows.append(self.simulation.play_round(number, rows[-1] if rows else None))
             if number < last and (before_saving := perf_counter()) >= next_save:
                 self._save(path)
                 next_save = before_saving + (perf_counter() - before_saving) / CHECKPOINT_SHARE
-            print(_log_line(rows[-1], last), flush=True)
-            status.update(round=number)
+            print(log_line(rows[-1], last), flush=True)
+            seconds = perf_counter() - began
+            status.update(round=number, seconds=seconds, score=latest_score(self.record))
             gc.collect()  # only this frees the round's messages, which refer to themselves
         if (tested := self.simulation.with_test(rows[-1])) is not rows[-1]:
             self.record[UNTESTED], rows[-1] = rows[-1], tested
-            print(_log_line(tested, last), flush=True)
+            print(log_line(tested, last), flush=True)
+            status.update(score=latest_score(self.record))
         self.record["final"] = self.simulation.final_measures()
         self._save(path)
         return self.record
@@ -144,7 +154,7 @@ class Attempt:
         return {name: found for name, found in reads.items() if name not in self.job.reads}
 
 
-def _log_line(row: dict[str, Any], last: int) -> str:
+def log_line(row: dict[str, Any], last: int) -> str:
     times = "".join(f"  {name} {row[name]:.4f} s" for name in row if name.endswith("_time"))
     if "loss" not in row:
         return f"round {row['round']}/{last}{times}"

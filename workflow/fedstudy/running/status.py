@@ -14,17 +14,22 @@ class Status:
 
     title: str
     log: str
-    state: Literal["running", "done", "failed"] = "running"
-    message: str = ""  # a download's progress, or the cause of a failure
+    state: Literal["waiting", "running", "done", "failed"] = "running"
+    message: str = ""  # a download's progress, what a run waits for, or the cause of a failure
     notice: str = ""  # something that the user should know, though the job goes on
     first_round: int = 0  # where this attempt took the run up
     round: int = 0
+    seconds: float = 0.0  # spent on the rounds from `first_round` to `round`
+    score: float | None = None  # at the latest test
+
+    def as_json(self) -> str:
+        return json.dumps(asdict(self))
 
     @classmethod
     def read(cls, path: Path) -> Self | None:
         try:
             return cls(**json.loads(path.read_bytes()))
-        except (OSError, ValueError):
+        except (OSError, ValueError, TypeError):
             return None
 
 
@@ -38,7 +43,7 @@ class StatusFile:
 
     def update(self, **changes: Any) -> None:
         vars(self.status).update(changes)
-        write(self.path, json.dumps(asdict(self.status)).encode(), durable=False)
+        write(self.path, self.status.as_json().encode(), durable=False)
 
     def notify(self, notice: str) -> None:
         print(notice, flush=True)

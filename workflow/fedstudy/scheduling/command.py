@@ -8,7 +8,7 @@ from pathlib import Path
 from snakemake import cli as snakemake
 
 from fedstudy.core.errors import UserError
-from fedstudy.core.locations import ROOT, STUDY_VARIABLE, bundled_studies, bundled_study
+from fedstudy.core.locations import ROOT, STUDY_VARIABLE, bundled_studies, study_file
 
 STUDY_SUFFIXES = (".yaml", ".yml")
 RULES = ("all", "download", "collect", "summarise", "tables", "figures", "page")
@@ -32,7 +32,7 @@ def run(arguments: list[str]) -> None:
     directory = parser.parse_known_args(arguments)[0].directory
     _require_writable(Path(directory or "."))
     if study:
-        path = Path(study) if Path(study).is_file() else bundled_study(study)
+        path = study_file(study)
         # Not --configfile: Snakemake's own loader would fail first, and without a line number.
         os.environ[STUDY_VARIABLE] = str(path.absolute() if directory else path)
     snakemake.main(_with_defaults(arguments))

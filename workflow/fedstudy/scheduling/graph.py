@@ -25,6 +25,7 @@ class Header(Spec):
     outputs: dict[str, list[str]]  # each stage's files in the study's folder
     outdated: list[str]  # the stages that have files, but not those of the present plan
     rule_files: list[Path]  # the user's own
+    tuned_first: list[int]  # the places, among the strategies, of those that have tuning seeds
     may_use_gpus: bool
     plan_key: str
     command_id: str  # differs with every command
@@ -89,6 +90,13 @@ class JobGraph:
     def run_job(self, wildcards: Any) -> RunJob:
         return self.job(RunJob, wildcards.run)
 
+    def priority(self, wildcards: Any) -> float:
+        """Runs start in the study's order, so that its first cells are soon whole.
+
+        It stays below that of other jobs, 0, since what those make lets more runs start.
+        """
+        return -1 - self.run_job(wildcards).place
+
     def estimate_job(self, wildcards: Any) -> EstimateJob:
         return self.job(EstimateJob, wildcards.estimate)
 
@@ -107,21 +115,25 @@ class JobGraph:
     def partitions(self) -> list[Path]:
         return [self.layout.partition(job.name) for job in self.jobs.partitions.values()]
 
-    def records(self, runs: list[str] | None = None) -> list[Path]:
-        """Of the runs with these specs, or of all."""
-        names = self.jobs.runs if runs is None else runs
-        return [self.layout.record(self.jobs.runs[name].name) for name in dict.fromkeys(names)]
+    def records(self, runs: list[str]) -> list[Path]:
+        """Of the runs with these specs."""
+        return [self.layout.record(self.jobs.runs[name].name) for name in dict.fromkeys(runs)]
 
-    def tuning_records(self) -> list[Path]:
-        """Those that must exist before the other runs are known. Most studies have none."""
+    def certain_records(self) -> list[Path]:
+        """Of the runs that the study needs whatever tuning chooses."""
         plan = self.jobs.plan
-        return self.records(
-            [e.run for e in tuning_entries(plan)] if plan.study.tuning_seeds else []
-        )
+        if not plan.study.tuning_seeds:
+            return self.records([entry.run for entry in plan.entries])
+        return self.records([e.run for e in plan.entries if e.is_for_tuning or not e.tuned])
 
-    @property
-    def tuning_choice(self) -> Path:
-        return self.layout.workspace / "tuned" / f"{self.header.plan_key}.json"
+    def tuning_records(self, wildcards: Any) -> list[Path]:
+        """Those that must exist before a strategy's other runs are known."""
+        plan = self.jobs.plan
+        strategy = list(plan.study.strategies)[int(wildcards.strategy)]
+        return self.records([e.run for e in tuning_entries(plan) if e.strategy == strategy])
+
+    def tuning_choice(self, strategy: str) -> Path:
+        return self.layout.workspace / "tuned" / self.header.plan_key / f"{strategy}.json"
 
     def dataset_of(self, job: PartitionJob | EstimateJob) -> list[Path]:
         return self._inputs(job, {job.dataset_job: self.layout.dataset})

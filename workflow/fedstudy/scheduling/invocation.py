@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from uuid import uuid4
 
 from fedstudy.core.errors import UserError
@@ -22,7 +22,10 @@ from fedstudy.planning.tuning import needed_entries
 from fedstudy.render.final_message import final_message
 from fedstudy.running.folder import COLLECT, StudyFolder, collected_files
 from fedstudy.running.outputs import declared_outputs
+from fedstudy.running.status import Status
 from fedstudy.scheduling import links
+from fedstudy.scheduling.ending import after_failure
+from fedstudy.scheduling.forecast import Forecast
 from fedstudy.scheduling.graph import Header, JobGraph
 from fedstudy.scheduling.launcher import (
     ANALYSIS,
@@ -57,6 +60,10 @@ def _without_traceback() -> Iterator[None]:
         raise SystemExit(2) from None
 
 
+def _deletes_all_output() -> bool:
+    return any(len(word) > 9 and "--delete-all-output".startswith(word) for word in sys.argv)
+
+
 class Invocation:
     """Made when the main process reads the Snakefile. `workflow` is Snakemake's own object."""
 
@@ -66,13 +73,18 @@ class Invocation:
         self.is_local = workflow.resource_settings.nodes is None  # a cluster needs a limit on jobs
         self.has_latex = shutil.which("latexmk") is not None
         self.progress: Progress | None = None
+        self._held_locks: list[BinaryIO] = []
         with _without_traceback():
             self.planned = make_plan(self._study_file(), workflow.config_settings.config)
             self.plan = self.planned.plan
             self.folder = StudyFolder(self.plan.layout.folder)
             self.jobs = Jobs(self.plan)
-            self.graph = self._lay_out()
             if not self.is_dry_run:
+                self._lock_cache()
+            self.graph = self._lay_out()
+            if self.is_dry_run:
+                atexit.register(self._show_forecast, Forecast(self.jobs, self.graph.settled))
+            else:
                 self._prepare_for_changes()
         if self.is_local and not {"mem", "mem_mb"} & set(workflow.global_resources):
             workflow.register_resource("mem_mb", int(USABLE_MEMORY * memory_here_mb()))
@@ -110,6 +122,11 @@ class Invocation:
             outputs=outputs,
             outdated=outdated,
             rule_files=[layout.study_folder / name for name in plan.study.rules],
+            tuned_first=[
+                place
+                for place, label in enumerate(plan.study.strategies)
+                if any(entry.is_for_tuning and entry.strategy == label for entry in plan.entries)
+            ],
             may_use_gpus=plan.study.device != "cpu" and (GPU_DRIVER.exists() or not self.is_local),
             plan_key=plan.key,
             command_id=command_id,
@@ -135,8 +152,7 @@ class Invocation:
     def _prepare_for_changes(self) -> None:
         self.folder.keep_edits()
         # Snakemake has no hook for either of these, and runs no job in them.
-        if any(len(word) > 9 and "--delete-all-output".startswith(word) for word in sys.argv):
-            self._lock()
+        if _deletes_all_output():
             atexit.register(links.delete_unlinked, self.jobs.all())
         else:
             atexit.register(self._report_results)
@@ -144,8 +160,9 @@ class Invocation:
     def start(self) -> None:
         """Called just before the first job."""
         with _without_traceback():
-            self._lock()
+            self._lock_study()
             self.folder.adopt()
+            self.folder.path.mkdir(exist_ok=True)  # from now on, `fedstudy clean` spares its runs
             take_folder(self.plan, self.planned.file.path)
             links.remove_other_links(self.jobs)
             self._write_workspace()
@@ -155,7 +172,7 @@ class Invocation:
             self.workflow.scheduler.job_rate_limiter = None
         else:
             follow_jobs_our_way()
-        self.progress = Progress(self.jobs, self.graph.settled)
+        self.progress = Progress(self.jobs)
         self.progress.start()
 
     def _start_servers(self) -> None:
@@ -169,25 +186,34 @@ class Invocation:
         methods = self.workflow.deployment_settings.deployment_method
         return "CONDA" in {method.name for method in methods}
 
-    def _lock(self) -> None:
+    def _lock_cache(self) -> None:
+        """Studies share the cache, but nothing may be deleted from it while one runs."""
+        is_sharing = not _deletes_all_output()
         try:
-            self._held_lock = lock(self.plan.cache.root / "lock", wait=False)
+            self._held_locks.append(lock(self.plan.cache.lock, wait=is_sharing, shared=is_sharing))
+        except BlockingIOError:
+            results_dir = self.plan.layout.results_dir
+            raise UserError(f"a study is running in {results_dir}, so nothing was deleted") from None
+
+    def _lock_study(self) -> None:
+        try:
+            self._held_locks.append(lock(self.plan.layout.lock, wait=False))
         except BlockingIOError:
             raise UserError(
-                f"another fedstudy is already running in {self.plan.layout.results_dir}. Wait for "
-                "it to end, or use another results_dir."
+                f"{self.folder.path} is already running, as `fedstudy status` shows. Wait for it "
+                "to end, or give this study another name."
             ) from None
 
     def _write_workspace(self) -> None:
         layout, header = self.plan.layout, self.graph.header
-        for folder in (layout.specs, layout.workspace / "status"):
+        for folder in (layout.specs, layout.statuses):
             shutil.rmtree(folder, ignore_errors=True)
         self.planned.snapshot.write(layout.code)
         files = {
             layout.workspace / "job": launcher_script(
                 layout, "python" if self._uses_conda() else sys.executable
             ),
-            layout.specs / "header.json": header.model_dump_json(),
+            layout.header_file: header.model_dump_json(),
             layout.plan_file: self.plan.model_dump_json(),
             layout.plugin_sources: json.dumps(self.tried_sources | self.plan.plugin_sources),
         }
@@ -196,23 +222,29 @@ class Invocation:
             is_redone = isinstance(job, RunJob) and job.name in forced
             spec = job.model_copy(update={"redo": header.command_id}) if is_redone else job
             files[layout.spec(job.rule, job.name)] = spec.model_dump_json()
+            if is_redone:  # or its old result would count as done
+                status = Status(job.title, log="", state="waiting")
+                files[layout.status(job.rule, job.name)] = status.as_json()
         for path, text in files.items():
             write(path, text.encode(), durable=False)
         os.environ[CODE_VARIABLE] = str(layout.code.absolute())
-        os.environ[HEADER_VARIABLE] = str(layout.specs.absolute() / "header.json")
+        os.environ[HEADER_VARIABLE] = str(layout.header_file.absolute())
 
     def report_failures(self) -> None:
         assert self.progress is not None
+        self.progress.stop()
         atexit.unregister(self._report_results)
+        wants_tables = any(job.rule.name == COLLECT for job in self.workflow.dag.needrun_jobs())
+        message = after_failure(self.plan, self.progress, wants_tables=wants_tables)
         # At exit, so that it comes after Snakemake's own last words.
-        atexit.register(print, self.progress.failures(), file=sys.stderr)
+        atexit.register(print, message, file=sys.stderr)
 
     def _report_results(self) -> None:
-        if self.progress:
-            self.progress.show_notices()
-        if all(
-            self.folder.is_current(stage, self.plan.key) for stage in (COLLECT, "summary", "page")
-        ):
+        if self.folder.is_drawn(self.plan.key):
             # Without jobs, standard output may be carrying Snakemake's --dag or --summary.
-            stream = sys.stdout if self.progress else sys.stderr
-            print(final_message(self.folder.path, has_latex=self.has_latex), file=stream)
+            print(final_message(self.folder.path), file=sys.stdout if self.progress else sys.stderr)
+
+    def _show_forecast(self, forecast: Forecast) -> None:
+        if self.workflow.scheduler:  # which --dag and --summary do without
+            cores = self.workflow.resource_settings.cores if self.is_local else None
+            print(f"\n{forecast.text(cores=cores, on_gpu=self.graph.header.may_use_gpus)}")

@@ -9,9 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
-from fedstudy.planning.isolation import TRAINING_ENVIRONMENT
+from fedstudy.planning.isolation import training_environment
 from fedstudy.planning.layout import Layout
 
 MEMORY_ENVIRONMENT = {
@@ -36,9 +34,7 @@ def launcher_command(layout: Layout) -> str:
 def launcher_script(layout: Layout, python: str) -> str:
     """It runs `fedstudy.running.jobs` from the snapshot, through a server if there is one."""
     code, specs = layout.code.absolute(), layout.specs.absolute()
-    # Compiled kernels depend on no study, so all of a user's studies share them.
-    kernels = os.getenv("FEDSTUDY_KERNELS") or str(user_cache_path("fedstudy") / "kernels")
-    variables = TRAINING_ENVIRONMENT | MEMORY_ENVIRONMENT | {"FEDSTUDY_KERNELS": kernels}
+    variables = training_environment() | MEMORY_ENVIRONMENT
     exports = "\n".join(f"export {name}={shlex.quote(text)}" for name, text in variables.items())
     hand_over = shlex.join([python, "-I", "-S", str(code / "fedstudy/running/warm_start.py")])
     # PYTHONPATH is left alone, since a site's torch may need it. -P keeps out the working folder.

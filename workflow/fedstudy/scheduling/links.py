@@ -18,7 +18,7 @@ def is_finished(job: Job) -> bool:
     if isinstance(job, PartitionJob):
         return Partition.is_whole(cache.partition(job.spec.key))
     if isinstance(job, EstimateJob):
-        return Estimate.is_whole(cache.estimate(job.key))
+        return Estimate.read(cache.estimate(job.key)) is not None
     assert isinstance(job, RunJob)
     return finished_record(cache, job.spec.name) is not None
 

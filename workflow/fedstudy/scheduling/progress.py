@@ -1,130 +1,110 @@
-"""Tell the user how far a study has come and what failed, from the jobs' status files."""
+"""Tell the user how far a study has come: with a bar on a terminal, and in plain lines in a log."""
 
+import atexit
 import logging
 import signal
 import sys
 import time
-from collections.abc import Collection
-from datetime import timedelta
 from itertools import count
-from threading import Thread
+from threading import Event, Thread
 
-from fedstudy.planning.jobs import Job, Jobs, RunJob
-from fedstudy.planning.tuning import needed_entries
+from fedstudy.planning.jobs import Jobs, RunJob
 from fedstudy.running.status import Status
+from fedstudy.scheduling.bar import Bar, is_on_terminal
 from fedstudy.scheduling.launcher import launcher_command
+from fedstudy.scheduling.watch import Outlook, Watch
 
-TICK_SECONDS = 5  # between lines about a download
-TICKS_PER_LINE = 6  # between lines about the runs
+BAR_SECONDS = 0.5  # between drawings of the bar
+LOG_SECONDS = 5  # between lines about a download
+LOOKS_PER_LINE = 6  # in a log, between lines about the runs
+MOST_SHARE_OF_A_CORE = 0.02  # for looking, which takes longer the more runs a study has
 MOST_FAILURES_SHOWN = 10
 KILLED = "it was killed: out of time, memory or disk, or cancelled"
 # Snakemake prints these for every job, however quiet it is told to be.
 CHATTER = ("Select jobs to execute", "Execute ", "Touching output")
-CARRY_ON = "Finished work is kept, and the same command carries on."
-
-
-def _status(job: Job) -> Status | None:
-    return Status.read(job.layout.status(job.rule, job.name))
 
 
 class Progress:
-    """Follows the jobs of one command. `settled` names those that have nothing to do."""
+    """Follows the jobs of one command, from a thread of its own."""
 
-    def __init__(self, jobs: Jobs, settled: Collection[str]) -> None:
-        self.jobs = jobs
-        self.settled = settled
-        self.began = time.monotonic()
-        self._shown: set[str] = set()
-        self._notices: set[str] = set()
-        self._is_interrupted = False
+    def __init__(self, jobs: Jobs) -> None:
+        self.watch = Watch(jobs, began=time.time())
+        self.is_interrupted = False
+        self._said: set[str] = set()
         self._launcher = launcher_command(jobs.plan.layout)
+        self._bar: Bar | None = None
+        self._has_ended = Event()
+        self._thread = Thread(target=self._follow, daemon=True)
 
     def start(self) -> None:
         logging.getLogger("snakemake.logging").addFilter(self._is_worth_showing)
         # Until now Ctrl-C simply ended the process. From here on Snakemake must stop its jobs.
         signal.signal(signal.SIGINT, self._interrupt)
-        self._show([self.runs_line()])
-        Thread(target=self._follow, daemon=True).start()
+        if is_on_terminal():
+            self._bar = Bar()
+        self._thread.start()
+        atexit.register(self.stop)
+
+    def stop(self) -> None:
+        self._has_ended.set()
+        self._thread.join()
+        if self._bar:
+            self._bar.close()
+        self._say_once([status.notice for status in self.watch.statuses().values()])
 
     def _is_worth_showing(self, record: logging.LogRecord) -> bool:
         """`failures` says why a job of ours failed, where Snakemake would only show its command."""
         text = str(record.msg)
         is_failed_job = "CalledProcessError" in text and self._launcher in text
-        return not (self._is_interrupted or is_failed_job or text.startswith(CHATTER))
+        return not (self.is_interrupted or is_failed_job or text.startswith(CHATTER))
 
     def _interrupt(self, *_: object) -> None:
-        self._is_interrupted = True
+        self.is_interrupted = True
         raise KeyboardInterrupt
 
     def _follow(self) -> None:
-        for tick in count(1):
-            time.sleep(TICK_SECONDS)
-            self._show(self._download_lines())
-            self.show_notices()
-            if tick % TICKS_PER_LINE == 0:
-                self._show([self.runs_line()])
+        for looks in count():
+            before = time.thread_time()
+            self._look(is_line_due=looks % LOOKS_PER_LINE == 0)
+            least_pause = (time.thread_time() - before) / MOST_SHARE_OF_A_CORE if looks else 0
+            if self._has_ended.wait(max(least_pause, BAR_SECONDS if self._bar else LOG_SECONDS)):
+                return
 
-    def show_notices(self) -> None:
-        """Each is shown once, however many runs give it."""
-        folder = self.jobs.plan.layout.status(RunJob.rule, "any").parent
-        statuses = filter(None, map(Status.read, folder.glob("*.json")))
-        new = {status.notice for status in statuses} - self._notices
-        self._notices |= new
-        self._show(sorted(new))
+    def _look(self, *, is_line_due: bool) -> None:
+        statuses = self.watch.statuses()
+        failed = [status for status in statuses.values() if status.state == "failed"]
+        self._say_once([status.notice for status in statuses.values()])
+        self._say_once([f"{one.title} failed: {one.message}" for one in failed])
+        other_jobs = [
+            status
+            for path, status in statuses.items()
+            if status.state == "running" and path.parent.name != RunJob.rule
+        ]
+        if self._bar:
+            self._bar.show(self._outlook(), other_jobs)
+            return
+        self._say_once([f"{one.title}: {one.message}" for one in other_jobs if one.message])
+        if is_line_due and (outlook := self._outlook()).to_do:
+            print(f"Progress: {outlook.line()}", file=sys.stderr, flush=True)
 
-    def _show(self, lines: list[str]) -> None:
+    def _outlook(self) -> Outlook:
+        return Outlook(self.watch.runs(), self.watch.began)
+
+    def _say_once(self, lines: list[str]) -> None:
         for line in filter(None, lines):
-            print(line, file=sys.stderr, flush=True)
+            if line not in self._said:
+                self._said.add(line)
+                print(line, file=sys.stderr, flush=True)
 
-    def _download_lines(self) -> list[str]:
-        statuses = filter(None, map(_status, self.jobs.datasets.values()))
-        lines = {f"{s.title}: {s.message}" for s in statuses if s.state == "running" and s.message}
-        new = sorted(lines - self._shown)
-        self._shown = lines
-        return new
-
-    def runs_line(self) -> str:
-        """The estimate assumes that the rounds to come take as long as those so far."""
-        runs = {entry.run: self.jobs.runs[entry.run] for entry in needed_entries(self.jobs.plan)}
-        rounds_played = 0
-        rounds_left = 0
-        unfinished = 0
-        for job in runs.values():
-            if job.name in self.settled:
-                continue
-            status = _status(job) or Status(job.title, log="")
-            reached = max(status.round, status.first_round)
-            rounds_played += reached - status.first_round
-            if status.state != "done":
-                rounds_left += job.spec.rounds - reached
-                unfinished += 1
-        if not unfinished:
-            return ""
-        done = len(runs) - unfinished
-        line = f"Progress: {done} of {len(runs)} runs done, {rounds_left:,} rounds to go"
-        if rounds_played:
-            seconds = (time.monotonic() - self.began) * rounds_left / rounds_played
-            line += f", about {timedelta(seconds=round(seconds))} left"
-        return line
-
-    def failures(self) -> str:
-        if self._is_interrupted:
-            return f"\nInterrupted. {CARRY_ON}"
-        layout = self.jobs.plan.layout
-        statuses = filter(
-            None, map(Status.read, sorted((layout.workspace / "status").glob("*/*.json")))
-        )
-        found = [
-            f"Failed: {status.title}\n"
-            f"  cause: {status.message if status.state == 'failed' else KILLED}\n"
-            f"  log: {status.log}"
-            for status in statuses
-            if status.state != "done"
-        ]
-        lines = [
-            f"\nTables and figures in {layout.folder} are not up to date. {CARRY_ON}",
-            *found[:MOST_FAILURES_SHOWN],
-        ]
+    def failures(self) -> list[str]:
+        """A paragraph for each job that failed, once the workflow has ended."""
+        statuses = [status for _, status in sorted(self.watch.statuses().items())]
+        found = [_failure(one) for one in statuses if one.state in ("running", "failed")]
         if len(found) > MOST_FAILURES_SHOWN:
-            lines.append(f"... and {len(found) - MOST_FAILURES_SHOWN} more")
-        return "\n".join(lines)
+            found[MOST_FAILURES_SHOWN:] = [f"... and {len(found) - MOST_FAILURES_SHOWN} more"]
+        return found
+
+
+def _failure(status: Status) -> str:
+    cause = status.message if status.state == "failed" else KILLED
+    return f"Failed: {status.title}\n  cause: {cause}\n  log: {status.log}"

@@ -1,0 +1,1 @@
+"""The commands beside `fedstudy run`, a file for each."""

@@ -1,0 +1,75 @@
+"""The progress bar on a terminal, with a line for each running job beneath it."""
+
+import logging
+import os
+import sys
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Column, Table
+from rich.text import Text
+
+from fedstudy.running.status import Status
+from fedstudy.scheduling.watch import Outlook
+
+TERMINAL_VARIABLE = "TTY_COMPATIBLE"  # rich's own way to say that a pipe leads to a terminal
+BAR_WIDTH = 20
+SPARE_LINES = 4  # of the screen, since a display that is higher than it cannot be redrawn
+
+
+def is_on_terminal() -> bool:
+    leads_to_one = sys.stderr.isatty() or os.getenv(TERMINAL_VARIABLE) == "1"
+    return leads_to_one and not Console(stderr=True).is_dumb_terminal
+
+
+class Bar:
+    """Whatever is printed while it shows appears above it. It leaves nothing on the screen."""
+
+    def __init__(self) -> None:
+        self.live = Live(
+            console=Console(stderr=True),
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=sys.stdout.isatty(),
+        )
+        terminal = sys.stderr
+        self.live.start()
+        # Snakemake's handler holds on to the stream that rich has just replaced.
+        self._handlers = [
+            handler
+            for handler in logging.getLogger("snakemake.logging").handlers
+            if isinstance(handler, logging.StreamHandler) and handler.stream is terminal
+        ]
+        self._redirect_logging()
+
+    def _redirect_logging(self) -> None:
+        for handler in self._handlers:
+            handler.setStream(sys.stderr)
+
+    def show(self, outlook: Outlook, other_jobs: list[Status]) -> None:
+        room = max(1, self.live.console.height - SPARE_LINES)
+        self.live.update(_picture(outlook, other_jobs, room), refresh=True)
+
+    def close(self) -> None:
+        self.live.stop()
+        self._redirect_logging()
+
+
+def _picture(outlook: Outlook, other_jobs: list[Status], room: int) -> RenderableType:
+    """Labels go in as `Text`, or rich would read their brackets as styles."""
+    whole = Table.grid(Column(width=BAR_WIDTH), Column(no_wrap=True), padding=(0, 1))
+    whole.add_row(ProgressBar(total=1, completed=outlook.share_done), Text(outlook.line()))
+    lines = [(status.title, status.message) for status in other_jobs]
+    for run in outlook.runs:
+        if run.status.state == "running":
+            rounds = f"round {run.status.round}/{run.job.spec.rounds}"
+            left = outlook.time_left(run)
+            details = filter(None, [rounds, run.score, left and f"{left} left"])
+            lines.append((" / ".join(run.entry.words()), run.status.message or "  ".join(details)))
+    if len(lines) > room:
+        lines[room:] = [(f"and {len(lines) - room} more", "")]
+    jobs = Table.grid(Column(), Column(no_wrap=True), padding=(0, 2))
+    for title, details in lines:
+        jobs.add_row(Text(f"  {title}", no_wrap=True, overflow="ellipsis"), Text(details))
+    return Group(whole, jobs)
