@@ -65,7 +65,9 @@ def _parser() -> ArgumentParser:
         return own
 
     run = add("run", None, "run a study, or draw a study's folder again without training")
-    run.add_argument("study", nargs="?", help="a file, a bundled study or a folder (default: paper)")
+    run.add_argument(
+        "study", nargs="?", help="a file, a bundled study or a folder (default: paper)"
+    )
     run.epilog, run.formatter_class = SNAKEMAKE_OPTIONS, RawDescriptionHelpFormatter
     for versioned in (parser, run):
         versioned.add_argument("--version", action="version", version=f"fedstudy {__version__}")
@@ -119,7 +121,9 @@ def _overrides(options: Namespace) -> dict[str, Any]:
     try:
         return parse_config(options.config)
     except ValueError as error:
-        raise UserError(f"--config takes KEY=VALUE, and the study goes before it. {error}") from None
+        raise UserError(
+            f"--config takes KEY=VALUE, and the study goes before it. {error}"
+        ) from None
 
 
 def _status(options: Namespace) -> None:

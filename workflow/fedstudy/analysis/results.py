@@ -103,7 +103,7 @@ class Results:
 
     @cached_property
     def missing(self) -> pd.DataFrame:
-        """The runs that had not finished. Their cells are in no other file. Most folders have none."""
+        """Any runs that had not finished. Their cells are in no other file."""
         found = self.optional("missing")
         return pd.DataFrame(columns=[*RUN, "state"]) if found is None else found
 

@@ -28,8 +28,9 @@ def summarise(runs: pd.DataFrame, results: Results) -> pd.DataFrame:
     metrics = METRICS | results.reported_metrics
     rows = []
     for _, setting in runs.groupby(SETTING, sort=False):
-        comparisons = _against_baseline(setting)
-        by_clients = _clients_against_baseline(setting)
+        missing = _missing_among(setting, results, SETTING)
+        comparisons = _against_baseline(setting, missing)
+        by_clients = _clients_against_baseline(setting, missing)
         score = Metric("", FRACTION if setting["is_fraction"].all() else "")
         for strategy, cell in setting.groupby("strategy", sort=False):
             row = {name: cell[name].iloc[0] for name in [*CELL, "metric"]} | _counts(cell)
@@ -44,24 +45,34 @@ def summarise(runs: pd.DataFrame, results: Results) -> pd.DataFrame:
     ranked = ranked.mask(summary["personalised"] | summary["reference"])
     summary["rank"] = ranked.groupby([summary[name] for name in SETTING]).rank(ascending=False)
     summary["mean_rank"] = summary.groupby(["experiment", "strategy"])["rank"].transform("mean")
+    # Settings with different rivals give ranks that cannot be averaged.
+    is_partly_missing = _lacks_a_setting(summary, results).groupby(summary["experiment"])
+    summary["mean_rank"] = summary["mean_rank"].mask(is_partly_missing.transform("any"))
     # The copy joins the many columns into few blocks.
     return for_file(summary.astype(WHOLE_NUMBERS), runs["metric"]).copy()
 
 
-def pool(runs: pd.DataFrame) -> pd.DataFrame:
+def pool(runs: pd.DataFrame, results: Results) -> pd.DataFrame:
     """Each strategy against the baseline, over all settings of an experiment.
 
-    Scores that differ in their metric or unit cannot be averaged, and give blanks.
+    Scores that differ in their metric or unit cannot be averaged, and give blanks. So does a
+    strategy that lacks a setting.
     """
     rows = []
     for experiment, own in runs.groupby("experiment", sort=False):
+        missing = _missing_among(own, results, ["experiment"])
+        whole = own[~own["strategy"].isin(missing.strategies)]
         is_one_scale = own["is_fraction"].all() or own["dataset"].nunique() == 1
         can_pool = is_one_scale and own["metric"].nunique() == 1
-        comparisons = _against_baseline(own)
+        comparisons = _against_baseline(whole, missing) if len(whole) else {}
         for strategy, its_runs in own.groupby("strategy", sort=False):
             labels = {"experiment": experiment, "strategy": strategy}
             means = {f"{name}_mean": its_runs[name].mean(skipna=False) for name in POOLED}
-            row = labels | _counts(its_runs) | means | comparisons[strategy]
+            row = labels | _counts(its_runs) | means
+            if strategy in missing.strategies:
+                row |= {"baseline": ""} | asdict(Comparison()) | dict.fromkeys(means, math.nan)
+            else:
+                row |= comparisons[strategy]
             if not can_pool:
                 row |= asdict(Comparison()) | {name: math.nan for name in means if name in TWINS}
             rows.append(row)

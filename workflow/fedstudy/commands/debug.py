@@ -9,7 +9,6 @@ from typing import Any
 import torch
 
 from fedstudy.core.errors import UserError, suggest
-from fedstudy.core.importing import freeze
 from fedstudy.core.plugins import Plugins
 from fedstudy.core.source import PackageSource, library_versions
 from fedstudy.core.specs import Component
@@ -47,9 +46,7 @@ class LocalComponents(Components):
             dataset = load_plugin_dataset(component, options, self.plugins)
             source = source_of(dataset, options)
             self.datasets[source.key] = dataset
-        importer = self.plugins.importer
-        sources = {path: freeze(text) for path, text in importer.sources.items()}
-        return Findings(source, {}, sources, dict(importer.paths), wrote_files=False)
+        return Findings.of(self.plugins, source)
 
 
 def debug(path: Path, overrides: Mapping[str, Any], asked: Mapping[str, Any]) -> None:

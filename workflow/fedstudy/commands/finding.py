@@ -27,7 +27,9 @@ class Found:
     def began(self) -> float | None:
         """When the command that is running the study began, if there is one."""
         layout = self.plan.layout
-        return layout.plan_file.stat().st_mtime if not self.file and is_locked(layout.lock) else None
+        return (
+            layout.plan_file.stat().st_mtime if not self.file and is_locked(layout.lock) else None
+        )
 
 
 def find_study(typed: str | None, overrides: Mapping[str, Any]) -> Found:

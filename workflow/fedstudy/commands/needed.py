@@ -50,7 +50,9 @@ class Needed:
             if (folder / name).exists():
                 table = read_csv(folder / name)
                 if "key" not in table and name == "runs.csv":
-                    raise UserError(f"{folder / name} has lost its column 'key', so its runs are unknown")
+                    raise UserError(
+                        f"{folder / name} has lost its column 'key', so its runs are unknown"
+                    )
                 for key in set(table.get("key", [])):
                     yield from self._of_run(key, self._stored_specs.get(key))
         if folder.parent == self.results_dir:

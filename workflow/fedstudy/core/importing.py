@@ -99,6 +99,10 @@ class UserImporter(MetaPathFinder):
             self.sources[path] = Path(path).read_bytes() if frozen is None else thaw(frozen)
         return self.sources[path]
 
+    def frozen_sources(self) -> dict[str, str]:
+        """All that have been imported, by path."""
+        return {path: freeze(source) for path, source in self.sources.items()}
+
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:

@@ -113,9 +113,16 @@ def facts_of(dataset: Dataset) -> dict[str, Any]:
         "task_arguments": _task_arguments(dataset),
         "vocabulary": dataset.vocabulary,
         "columns": dataset.columns,
+        "scaling": _scaling_checksum(dataset),
         "values": summarise(dataset.train_inputs).model_dump() if are_images else None,
         **_client_facts(dataset.client_names, dataset.test_owners),
     }
+
+
+def _scaling_checksum(dataset: Dataset) -> str | None:
+    """Tables in other units can give the same rows, but new rows must be scaled as their own."""
+    scaling = [one for one in (dataset.column_means, dataset.column_scales) if one is not None]
+    return digest([dataset.columns, *map(_array_checksum, scaling)]) if scaling else None
 
 
 def _task_arguments(dataset: Dataset) -> dict[str, Any]:

@@ -46,6 +46,9 @@ class Dataset:
     test_targets: np.ndarray | None = None
     vocabulary: int | None = None  # how many tokens there are
     columns: list[str] | None = None  # what each column of a table's rows holds
+    # With which rows were filled in and standardised: (group, column), and last for all together.
+    column_means: np.ndarray | None = None
+    column_scales: np.ndarray | None = None
 
     @property
     def input_kind(self) -> str:

@@ -204,12 +204,12 @@ class Simulation:
 
     def final_measures(self, clients: int | None = None) -> Row:
         """What is measured once, after the last round. A trial looks at only a few `clients`."""
-        own_model = self._own_model if self.trainer.method.is_personalised else None
+        own_model = self.own_model if self.trainer.method.is_personalised else None
         final = self.tester.final(self._tested_model(), own_model, clients)
         self.check_globals()
         return final
 
-    def _own_model(self, client: int) -> nn.Module:
+    def own_model(self, client: int) -> nn.Module:
         return self.trainer.personalize(self._final_request(client))
 
     def _final_request(self, client: int) -> Request:

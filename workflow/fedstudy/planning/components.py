@@ -3,10 +3,11 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from fedstudy.core.errors import UserError
 from fedstudy.core.importing import thaw
+from fedstudy.core.plugins import Plugins
 from fedstudy.core.reads import Reads, portable_digest
 from fedstudy.core.source import PackageSource, parse
 from fedstudy.core.specs import Component, digest
@@ -22,6 +23,17 @@ class Findings:
     sources: dict[str, str]  # the user's Python files that it imported, frozen, by path
     modules: dict[str, str]  # their paths by module name
     wrote_files: bool
+
+    @classmethod
+    def of(cls, plugins: Plugins, built: Any) -> Self:
+        importer = plugins.importer
+        return cls(
+            built,
+            plugins.reads(),
+            importer.frozen_sources(),
+            dict(importer.paths),
+            plugins.wrote_files,
+        )
 
 
 class Components:

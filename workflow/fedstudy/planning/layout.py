@@ -14,7 +14,7 @@ class Cache:
 
     @property
     def lock(self) -> Path:
-        """Running studies and jobs share this lock. Whoever deletes from the cache needs it alone."""
+        """Running studies and jobs share this lock. Deleting from the cache needs it alone."""
         return self.root / "lock"
 
     @property
@@ -43,6 +43,10 @@ class Cache:
 
     def checkpoint(self, run: str) -> Path:
         return self.root / "runs" / f"{run}.npz"
+
+    def trained_code(self, run: str) -> Path:
+        """The user's Python files as the run used them. A run without plug-ins has none."""
+        return self.root / "runs" / f"{run}.code"
 
     def run_lock(self, run: str) -> Path:
         """Held by the job that trains this run, or a longer or shorter form of it."""
@@ -109,11 +113,6 @@ class Layout(Spec):
     @property
     def plugin_sources(self) -> Path:
         return self.specs / "plugins.json"
-
-    @property
-    def collected_plugins(self) -> Path:
-        """The user's Python files as they were for the results that the study's folder holds."""
-        return self.workspace / "collected-plugins.json"
 
     @property
     def statuses(self) -> Path:

@@ -10,7 +10,6 @@ from typing import Any
 import torch
 
 from fedstudy.core.errors import UserError
-from fedstudy.core.importing import freeze
 from fedstudy.core.plugins import Plugins
 from fedstudy.core.specs import Component, digest
 from fedstudy.data.partitions import assign_clients
@@ -37,15 +36,7 @@ def explaining(study_folder: Path) -> Iterator[Plugins]:
 def _probe(study_folder: Path, build: Callable[[Plugins], Any]) -> Findings:
     with explaining(study_folder) as plugins:
         seed_globals(0)
-        built = build(plugins)
-        importer = plugins.importer
-        return Findings(
-            built=built,
-            reads=plugins.reads(),
-            sources={path: freeze(source) for path, source in importer.sources.items()},
-            modules=dict(importer.paths),
-            wrote_files=plugins.wrote_files,
-        )
+        return Findings.of(plugins, build(plugins))
 
 
 def code(study_folder: Path, component: Component) -> Findings:

@@ -12,7 +12,6 @@ import torch
 from fedstudy.attacks.attack import Attack
 from fedstudy.core.arguments import check_attributes, named_parameters
 from fedstudy.core.errors import UserError, during
-from fedstudy.core.importing import freeze
 from fedstudy.core.misspellings import refuse_misspelt_methods
 from fedstudy.core.plugins import Plugins
 from fedstudy.core.source import parse
@@ -105,7 +104,7 @@ def try_run(layout: Layout, source: Source, runs: Runs) -> dict[str, str]:
         simulation.final_measures(clients=1)
         with during("saving a checkpoint"):
             cloudpickle.dumps(simulation.state)
-        return {path: freeze(text) for path, text in plugins.importer.sources.items()}
+        return plugins.importer.frozen_sources()
 
 
 def check_arguments(spec: RunSpec, attack: str, tuned: dict[str, Any], plugins: Plugins) -> None:

@@ -80,7 +80,9 @@ def _stand_in(source: Source) -> Dataset:
     else:
         inputs = np.zeros((count, *shape), np.int32 if source.vocabulary else np.float32)
     filled = inputs[: max(1, FILLED_VALUES // math.prod(shape))]
-    filled[:] = rng.random(filled.shape) * (255 if inputs.dtype == np.uint8 else source.vocabulary or 1)
+    filled[:] = rng.random(filled.shape) * (
+        255 if inputs.dtype == np.uint8 else source.vocabulary or 1
+    )
     labels = rng.integers(source.classes, size=count)
     targets = None
     if source.task == REGRESSION:

@@ -26,7 +26,6 @@ from fedstudy.planning.plan import Plan
 from fedstudy.planning.tuning import needed_entries
 from fedstudy.running.folder import COLLECT, StudyFolder
 from fedstudy.running.status import StatusFile
-from fedstudy.running.trained_code import TrainedCode
 from fedstudy.running.warm_start import serve
 
 SO_FAR = "so_far"  # no rule, but what follows the workflow when runs have failed
@@ -101,7 +100,6 @@ def collect(plan: Plan) -> None:
     with lock(plan.layout.publishing_lock, wait=True):
         folder.publish(COLLECT, collect_study(plan), plan.key)
         folder.publish("paper", {}, plan=None)  # without LaTeX, an outdated PDF would stay
-        TrainedCode.of(plan).save(plan.layout.collected_plugins)
 
 
 def draw(plan: Plan, stage: str, cores: int = 1) -> None:
@@ -199,7 +197,9 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("specs", type=Path, help="the folder with the plan and the jobs' specs")
     parser.add_argument("rule")
     parser.add_argument("--input", type=Path, nargs="*", default=[])
-    parser.add_argument("--output", type=Path, nargs="+", default=[], help="the first names the job")
+    parser.add_argument(
+        "--output", type=Path, nargs="+", default=[], help="the first names the job"
+    )
     parser.add_argument("--gpus", type=int, default=0, help="how many Snakemake has reserved")
     parser.add_argument("--cores", type=int, default=1, help="likewise")
     parser.add_argument("--socket", type=int, help="for `serve`, the descriptor that it listens on")

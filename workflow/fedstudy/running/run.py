@@ -20,6 +20,7 @@ from fedstudy.planning.records import FORMAT, Record, finished_record, latest_sc
 from fedstudy.running import checkpoints
 from fedstudy.running.devices import claim_device, hardware_name
 from fedstudy.running.status import StatusFile
+from fedstudy.running.trained_code import TrainedCode
 from fedstudy.training.engines.choice import GPU_MODULE, repeatable_arithmetic
 
 CHECKPOINT_SHARE = 0.05  # of a run's time, at most
@@ -129,7 +130,12 @@ class Attempt:
             self.record[UNTESTED], rows[-1] = rows[-1], tested
             print(log_line(tested, last), flush=True)
             status.update(score=latest_score(self.record))
-        self.record["final"] = self.simulation.final_measures()
+        simulation = self.simulation
+        needs_client = bool(simulation.trainer.personal) or self.job.spec.reference == "local"
+        self.record["final"] = simulation.final_measures() | {"needs_client": needs_client}
+        if simulation.plugins.modules:
+            code = TrainedCode.of(simulation.plugins).model_dump_json()
+            write(self.job.layout.cache.trained_code(self.job.spec.name), code.encode())
         self._save(path)
         return self.record
 

@@ -13,7 +13,6 @@ from fedstudy.planning.tuning import needed_entries
 from fedstudy.running.folder import COLLECT, StudyFolder
 from fedstudy.running.redraw import draw_stages
 from fedstudy.running.status import Status
-from fedstudy.running.trained_code import TrainedCode
 
 
 def draw_so_far(plan: Plan, *, is_running: bool) -> None:
@@ -40,7 +39,6 @@ def draw_so_far(plan: Plan, *, is_running: bool) -> None:
         folder.require_free(name for files in stages.values() for name in files)
         for stage, files in stages.items():
             folder.publish(stage, files, plan=None)  # so that the next command draws them again
-        TrainedCode.of(plan).save(plan.layout.collected_plugins)
 
 
 def _why_missing(jobs: Jobs, entry: Entry) -> str:

@@ -193,7 +193,9 @@ class Invocation:
             self._held_locks.append(lock(self.plan.cache.lock, wait=is_sharing, shared=is_sharing))
         except BlockingIOError:
             results_dir = self.plan.layout.results_dir
-            raise UserError(f"a study is running in {results_dir}, so nothing was deleted") from None
+            raise UserError(
+                f"a study is running in {results_dir}, so nothing was deleted"
+            ) from None
 
     def _lock_study(self) -> None:
         try:

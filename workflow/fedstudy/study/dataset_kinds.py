@@ -82,6 +82,7 @@ class Source(Spec):
     task_arguments: dict[str, JsonValue] = {}  # what the task's class must know of the data
     vocabulary: int | None = None
     columns: list[str] | None = None  # of a table's rows, as a model gets them
+    scaling: str | None = None  # a checksum of how rows were standardised
     owners: int | None = None  # how many real clients the data names
     client_names: list[str] | None = None
     test_owners: str | None = None  # a checksum of the test examples' clients, where known
@@ -92,7 +93,8 @@ class Source(Spec):
 
     @property
     def key(self) -> str:
-        return digest([self.content, self.decoder, self.shape, self.client_names, self.test_owners])
+        clients = [self.client_names, self.test_owners]
+        return digest([self.content, self.decoder, self.shape, *clients, self.scaling])
 
     @property
     def facts_for_models(self) -> dict[str, JsonValue]:

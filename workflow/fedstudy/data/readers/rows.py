@@ -27,17 +27,37 @@ def with_rows(
     train_groups, test_groups = _groups(dataset, by_client=standardize == "client")
     train = np.empty((len(train_groups), width), np.float32)
     test = np.empty((len(test_groups), width), np.float32)
+    all_means = np.empty((train_groups.max() + 2, width))
+    all_scales = np.empty_like(all_means)
+    is_scaled = standardize != "none"
     for place, column in enumerate(columns):
         means, spreads = _statistics(column.train.astype(np.float64), train_groups)
         # A column that never varies in training teaches nothing, and becomes 0 in tests too.
         scales = np.where(spreads > 0, np.maximum(spreads, column.least_spread), np.inf)
         parts = ((train, column.train, train_groups), (test, column.test, test_groups))
         for rows, values, groups in parts:
-            filled = np.where(np.isnan(values), means[groups], values)
-            if standardize != "none":
-                filled = (filled - means[groups]) / scales[groups]
-            rows[:, place] = filled
-    return replace(dataset, train_inputs=train, test_inputs=test)
+            rows[:, place] = _prepared(values, means[groups], scales[groups] if is_scaled else None)
+        all_means[:, place] = means
+        all_scales[:, place] = scales
+    return replace(
+        dataset,
+        train_inputs=train,
+        test_inputs=test,
+        column_means=all_means,
+        column_scales=all_scales if is_scaled else None,
+    )
+
+
+def standardised(rows: np.ndarray, dataset: Dataset, group: int) -> np.ndarray:
+    """Further rows, treated as the dataset's own rows of this group were."""
+    assert dataset.column_means is not None
+    scales = None if dataset.column_scales is None else dataset.column_scales[group]
+    return _prepared(rows, dataset.column_means[group], scales).astype(np.float32)
+
+
+def _prepared(values: np.ndarray, means: np.ndarray, scales: np.ndarray | None) -> np.ndarray:
+    filled = np.where(np.isnan(values), means, values)
+    return filled if scales is None else (filled - means) / scales
 
 
 def _groups(dataset: Dataset, *, by_client: bool) -> tuple[np.ndarray, np.ndarray]:

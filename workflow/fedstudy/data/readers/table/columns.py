@@ -1,7 +1,7 @@
 """Decide whether a table's column holds numbers or categories, and encode it."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -10,12 +10,13 @@ import pandas as pd
 from fedstudy.core.errors import UserError
 from fedstudy.data.readers.names import MISSING, refuse_two_spellings
 from fedstudy.data.readers.rows import Column
-from fedstudy.data.readers.table.numbers import NumberTexts
+from fedstudy.data.readers.table.numbers import COMMA, POINT, NumberTexts
 
 # "None" is not among these, since it may be a category, or among numbers mean 0.
 NO_CATEGORY = {*MISSING, "?", "na", "null"}
 NO_NUMBER = {*NO_CATEGORY, "n.a.", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
 MISSING_LEVEL = "(missing)"
+LEVEL_MARK = " = "  # between a column's name and a category's, in the name of an input
 MOST_CATEGORIES = 100
 MOST_NUMBERED_CATEGORIES = 12  # that start with a digit, as ranges of age do
 FEWEST_ROWS_TO_JUDGE = 20  # below this, any column's values may all differ
@@ -43,6 +44,12 @@ class TableColumn:
     def number_texts(self) -> NumberTexts:
         is_missing = self.texts.str.lower().isin(NO_NUMBER | self.missing)
         return NumberTexts(self.name, self.texts[~is_missing])
+
+    @property
+    def levels(self) -> pd.Series:
+        """The cells as categories, of which the missing ones form one."""
+        is_missing = self.texts.str.lower().isin(NO_CATEGORY | self.missing)
+        return self.texts.mask(is_missing, MISSING_LEVEL)
 
     @property
     def is_empty(self) -> bool:
@@ -88,8 +95,7 @@ class Categories:
 
     def __init__(self, column: TableColumn, is_train: np.ndarray) -> None:
         self.name = column.name
-        is_missing = column.texts.str.lower().isin(NO_CATEGORY | column.missing)
-        codes, distinct = column.texts.mask(is_missing, MISSING_LEVEL).factorize()
+        codes, distinct = column.levels.factorize()
         merged, self.levels = distinct.str.normalize("NFC").factorize(sort=True)
         self.codes = merged[codes]
         known = np.unique(self.codes[is_train])
@@ -97,7 +103,7 @@ class Categories:
 
     @property
     def names(self) -> list[str]:
-        return [f"{self.name} = {level}" for level in self.levels[self.encoded]]
+        return [f"{self.name}{LEVEL_MARK}{level}" for level in self.levels[self.encoded]]
 
     def columns(self, is_train: np.ndarray, is_test: np.ndarray) -> Iterator[Column]:
         train, test = self.codes[is_train], self.codes[is_test]
@@ -116,6 +122,16 @@ class Categories:
             return f"has {count:,} different values {example}: identifiers or free text"
         refuse_two_spellings(f"category of '{self.name}'", list(self.levels))
         return None
+
+
+def usual_mark(columns: Iterable[TableColumn], delimiter: str | None) -> str | None:
+    """The file's decimal mark, for a column such as 1.234 that does not show its own."""
+    texts = [one.number_texts for one in columns if not one.is_typed and one.holds_numbers]
+    shown = {mark for column in texts for mark in column.shown_marks}
+    if shown:
+        return shown.pop() if len(shown) == 1 else None
+    has_commas = any(column.texts.str.contains(COMMA, regex=False).any() for column in texts)
+    return None if has_commas or delimiter == ";" else POINT
 
 
 def numbers_the_rows(values: np.ndarray) -> bool:

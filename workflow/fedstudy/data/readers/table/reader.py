@@ -19,9 +19,9 @@ from fedstudy.data.readers.table.columns import (
     Categories,
     TableColumn,
     numbers_the_rows,
+    usual_mark,
 )
 from fedstudy.data.readers.table.files import Cells, plain_name, read_cells, require_within_limits
-from fedstudy.data.readers.table.numbers import COMMA, POINT
 from fedstudy.data.store import Dataset
 
 TRAINING = ("train", "training")
@@ -67,7 +67,7 @@ class _Reader:
         self.numeric = {self._find(name, "numeric") for name in options.numeric}
         for name in {self._find(name, "ignore") for name in options.ignore}:
             del self.columns[name]
-        self.usual_mark = self._usual_mark(cells.delimiter)
+        self.usual_mark = usual_mark(self.columns.values(), cells.delimiter)
 
     def dataset(self) -> Dataset:
         options = self.options
@@ -120,17 +120,6 @@ class _Reader:
                 "and totals"
             )
         return column
-
-    def _usual_mark(self, delimiter: str | None) -> str | None:
-        """The file's decimal mark, for a column such as 1.234 that does not show its own."""
-        texts = [
-            c.number_texts for c in self.columns.values() if not c.is_typed and c.holds_numbers
-        ]
-        shown = {mark for column in texts for mark in column.shown_marks}
-        if shown:
-            return shown.pop() if len(shown) == 1 else None
-        has_commas = any(column.texts.str.contains(COMMA, regex=False).any() for column in texts)
-        return None if has_commas or delimiter == ";" else POINT
 
     def _numbers(self, column: TableColumn) -> np.ndarray:
         return column.numbers(self.options.decimal, self.usual_mark)

@@ -1,0 +1,1 @@
+"""fedstudy from Python: what `import fedstudy` offers."""
