@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from fedstudy.analysis.gaps import Gaps
 from fedstudy.analysis.results import CELL, RUN, SETTING, Results
 from fedstudy.analysis.scores import ACCURACY, with_directions
 from fedstudy.analysis.statistics import ROUNDING
@@ -42,7 +43,7 @@ def per_run(results: Results) -> pd.DataFrame:
     runs["reference"] = [strategies[label].is_reference for label in runs["strategy"]]
     if "constant_score" in runs:  # which folders of the first format lack
         runs["no_better_than_constant"] = _is_no_better_than_constant(runs)
-    runs["target"] = _targets(runs, rounds, results.study).mask(runs["personalised"])
+    runs["target"] = _targets(runs, rounds, results).mask(runs["personalised"])
     return runs.join(_cost_of_target(runs, rounds), on=RUN)
 
 
@@ -74,7 +75,7 @@ def _modelled_time(rounds: pd.DataFrame, study: Study) -> pd.Series | float:
     return seconds.mask(bits == 0, 0.0)  # a reference row or an empty round sends nothing
 
 
-def _targets(runs: pd.DataFrame, rounds: pd.DataFrame, study: Study) -> pd.Series:
+def _targets(runs: pd.DataFrame, rounds: pd.DataFrame, results: Results) -> pd.Series:
     """A baseline that broke or learnt nothing sets no target. Nor do attacks move the target."""
     initial = rounds[rounds["round"] == 0].set_index(RUN)["score"].rename("initial")
     runs = runs.join(initial, on=RUN)
@@ -94,8 +95,11 @@ def _targets(runs: pd.DataFrame, rounds: pd.DataFrame, study: Study) -> pd.Serie
         ~runs["personalised"] & ~runs["reference"]
     ]
     of_baseline = candidates.drop_duplicates(group).set_index(group)["share"]
+    for labels, own in candidates.groupby(group):
+        if Gaps(results, own, group).may_hide_baseline(own["strategy"].iloc[0]):
+            of_baseline[labels] = np.nan
 
-    given = {label: dataset.target_accuracy for label, dataset in study.datasets.items()}
+    given = {label: row.target_accuracy for label, row in results.study.datasets.items()}
     return (
         runs["dataset"].map(given).astype(float).fillna(runs.join(of_baseline, on=group)["share"])
     )

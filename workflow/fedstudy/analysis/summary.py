@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fedstudy.analysis.comparisons import BASELINE, Comparison, Outcomes, compare
+from fedstudy.analysis.gaps import Gaps
 from fedstudy.analysis.measures import final_rounds
 from fedstudy.analysis.privacy import guarantee
 from fedstudy.analysis.results import CELL, RUN, SETTING, Results
@@ -28,9 +29,9 @@ def summarise(runs: pd.DataFrame, results: Results) -> pd.DataFrame:
     metrics = METRICS | results.reported_metrics
     rows = []
     for _, setting in runs.groupby(SETTING, sort=False):
-        missing = _missing_among(setting, results, SETTING)
-        comparisons = _against_baseline(setting, missing)
-        by_clients = _clients_against_baseline(setting, missing)
+        gaps = Gaps(results, setting, SETTING)
+        comparisons = _against_baseline(setting, gaps)
+        by_clients = _clients_against_baseline(setting, gaps)
         score = Metric("", FRACTION if setting["is_fraction"].all() else "")
         for strategy, cell in setting.groupby("strategy", sort=False):
             row = {name: cell[name].iloc[0] for name in [*CELL, "metric"]} | _counts(cell)
@@ -45,9 +46,9 @@ def summarise(runs: pd.DataFrame, results: Results) -> pd.DataFrame:
     ranked = ranked.mask(summary["personalised"] | summary["reference"])
     summary["rank"] = ranked.groupby([summary[name] for name in SETTING]).rank(ascending=False)
     summary["mean_rank"] = summary.groupby(["experiment", "strategy"])["rank"].transform("mean")
-    # Settings with different rivals give ranks that cannot be averaged.
-    is_partly_missing = _lacks_a_setting(summary, results).groupby(summary["experiment"])
-    summary["mean_rank"] = summary["mean_rank"].mask(is_partly_missing.transform("any"))
+    for _, own in summary.groupby("experiment"):
+        if Gaps(results, own, ["experiment"]).strategies & set(own["strategy"]):
+            summary.loc[own.index, "mean_rank"] = math.nan  # its settings have different rivals
     # The copy joins the many columns into few blocks.
     return for_file(summary.astype(WHOLE_NUMBERS), runs["metric"]).copy()
 
@@ -60,19 +61,16 @@ def pool(runs: pd.DataFrame, results: Results) -> pd.DataFrame:
     """
     rows = []
     for experiment, own in runs.groupby("experiment", sort=False):
-        missing = _missing_among(own, results, ["experiment"])
-        whole = own[~own["strategy"].isin(missing.strategies)]
+        gaps = Gaps(results, own, ["experiment"])
         is_one_scale = own["is_fraction"].all() or own["dataset"].nunique() == 1
         can_pool = is_one_scale and own["metric"].nunique() == 1
-        comparisons = _against_baseline(whole, missing) if len(whole) else {}
+        comparisons = _against_baseline(own, gaps)
         for strategy, its_runs in own.groupby("strategy", sort=False):
             labels = {"experiment": experiment, "strategy": strategy}
             means = {f"{name}_mean": its_runs[name].mean(skipna=False) for name in POOLED}
-            row = labels | _counts(its_runs) | means
-            if strategy in missing.strategies:
-                row |= {"baseline": ""} | asdict(Comparison()) | dict.fromkeys(means, math.nan)
-            else:
-                row |= comparisons[strategy]
+            row = labels | _counts(its_runs) | means | comparisons[strategy]
+            if strategy in gaps.strategies:
+                row |= dict.fromkeys(means, math.nan)
             if not can_pool:
                 row |= asdict(Comparison()) | {name: math.nan for name in means if name in TWINS}
             rows.append(row)
@@ -128,24 +126,24 @@ def _about(cell: pd.DataFrame, results: Results) -> dict[str, Any]:
     }
 
 
-def _against_baseline(runs: pd.DataFrame) -> dict[str, dict[str, Any]]:
+def _against_baseline(runs: pd.DataFrame, gaps: Gaps) -> dict[str, dict[str, Any]]:
     """The comparison's columns, by strategy. The baseline is the first that federates a model."""
     takes_part = ~(runs["personalised"] | runs["reference"])
     contest = runs[takes_part.groupby(runs["strategy"]).transform("all")]
-    baseline = next(iter(contest["strategy"]), "")
+    baseline = _baseline_among(contest, gaps)
     comparisons = dict.fromkeys(runs["strategy"], Comparison())
-    comparisons |= _compared(contest, "score", baseline)
+    comparisons |= _compared(contest, "score", baseline, gaps)
     return {label: {"baseline": baseline, **asdict(own)} for label, own in comparisons.items()}
 
 
-def _clients_against_baseline(runs: pd.DataFrame) -> dict[str, dict[str, Any]]:
+def _clients_against_baseline(runs: pd.DataFrame, gaps: Gaps) -> dict[str, dict[str, Any]]:
     """The same for the clients' own scores, on which personalised rows compete too."""
     if "worst_tenth" not in runs:  # folders of the first format have no such scores
         return {label: {} for label in runs["strategy"]}
     contest = runs[~runs["reference"]]
-    baseline = next(iter(contest.sort_values("personalised", kind="stable")["strategy"]), "")
+    baseline = _baseline_among(contest.sort_values("personalised", kind="stable"), gaps)
     comparisons = dict.fromkeys(runs["strategy"], Comparison())
-    comparisons |= _compared(contest, "client_score", baseline)
+    comparisons |= _compared(contest, "client_score", baseline, gaps)
     return {
         label: {
             f"client_{name}": getattr(own, name) for name in ("difference", "p_holm", "verdict")
@@ -154,7 +152,12 @@ def _clients_against_baseline(runs: pd.DataFrame) -> dict[str, dict[str, Any]]:
     }
 
 
-def _compared(runs: pd.DataFrame, column: str, baseline: str) -> dict[str, Comparison]:
+def _baseline_among(contest: pd.DataFrame, gaps: Gaps) -> str:
+    first = next(iter(contest["strategy"]), "")
+    return "" if not first or gaps.may_hide_baseline(first) else first
+
+
+def _compared(runs: pd.DataFrame, column: str, baseline: str, gaps: Gaps) -> dict[str, Comparison]:
     """One seed's settings share their random streams, so they are not replicates.
 
     They are averaged into one score per seed.
@@ -162,7 +165,8 @@ def _compared(runs: pd.DataFrame, column: str, baseline: str) -> dict[str, Compa
     if not baseline:
         return {}
     outcomes = {}
-    for strategy, own in runs.groupby("strategy", sort=False):
+    whole = runs[~runs["strategy"].isin(gaps.strategies)]
+    for strategy, own in whole.groupby("strategy", sort=False):
         by_seed = own.groupby("seed")
         scores = by_seed[column].mean(skipna=False).to_numpy(float)
         outcomes[strategy] = Outcomes(scores, by_seed["broken"].any().to_numpy())

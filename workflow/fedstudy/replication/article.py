@@ -15,10 +15,10 @@ TEMPLATE = Path(__file__).with_name("templates") / "replication.tex"
 
 
 def article(contents: Contents) -> Document | None:
-    """None for a study that does not hold the paper's grid."""
+    """None for a study that does not hold the paper's grid, or lacks some of its runs."""
     results = contents.results
     roles = find_roles(results.study)
-    if roles is None:
+    if roles is None or len(results.missing):
         return None
     main = ExperimentResults(results, roles.main)
     words = {

@@ -35,7 +35,7 @@ def exported_files(results: Results) -> dict[str, bytes]:
         "rounds.csv": csv_bytes(for_file(results.rounds, runs["metric"])),
         "runs.csv": csv_bytes(for_file(results.runs, runs["metric"])),
         "specifications.csv": csv_bytes(judged),
-        "pooled.csv": csv_bytes(pool(runs)),
+        "pooled.csv": csv_bytes(pool(runs, results)),
     }
     packed = {
         "summary": summarise(runs, results),

@@ -14,11 +14,13 @@ from fedstudy.replication.reference import reference_tables
 from fedstudy.replication.roles import candidate_experiments, find_roles
 from fedstudy.replication.specification_report import SpecificationReport
 from fedstudy.replication.specifications import judge_specifications
-from fedstudy.study.schema import Study
 
 
-def judge(runs: pd.DataFrame, study: Study) -> dict[str, pd.DataFrame]:
+def judge(runs: pd.DataFrame, results: Results) -> dict[str, pd.DataFrame]:
     """The content of claims.csv or specifications.csv, by name. `runs` is what `per_run` gives."""
+    study = results.study
+    if len(results.missing):  # a claim is about all of its cells
+        return {}
     if roles := find_roles(study):
         return {"claims": judge_claims(runs, roles)}
     if candidate_experiments(study):
@@ -28,6 +30,8 @@ def judge(runs: pd.DataFrame, study: Study) -> dict[str, pd.DataFrame]:
 
 def additions(results: Results) -> Additions:
     """Reads the file that `judge` gave."""
+    if len(results.missing):
+        return Additions()
     outside = reference_tables(results)
     if find_roles(results.study):
         claims = results.read("claims")

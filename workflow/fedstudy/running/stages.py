@@ -32,7 +32,9 @@ def contents_of(results: Results) -> Contents:
 def summary(results: Results) -> Files:
     runs = per_run(results)
     results.summary = summarise(runs, results)  # the overview needs it before it is written
-    frames = {"summary": results.summary, "pooled": pool(runs)} | report.judge(runs, results.study)
+    frames = {"summary": results.summary, "pooled": pool(runs, results)} | report.judge(
+        runs, results
+    )
     files = {f"{name}.csv": csv_bytes(frame) for name, frame in frames.items()}
     return files | {"overview.txt": overview(results).encode()}
 

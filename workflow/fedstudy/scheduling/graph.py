@@ -15,7 +15,7 @@ from fedstudy.planning.tuning import needed_entries, tuning_entries
 from fedstudy.scheduling.launcher import launcher_command
 from fedstudy.study.schema import LABELS
 
-NOT_YET_KNOWN = Needs(least_mb=0, memory_mb=4000, card_mb=0, minutes=60)
+NOT_YET_KNOWN = Needs(least_mb=0, memory_mb=4000, card_mb=0, minutes=60, round_seconds=0, disk_mb=0)
 
 
 class Header(Spec):

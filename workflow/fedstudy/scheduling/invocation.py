@@ -35,7 +35,7 @@ from fedstudy.scheduling.launcher import (
     start_servers,
 )
 from fedstudy.scheduling.ownership import require_own_folder, take_folder
-from fedstudy.scheduling.progress import Progress
+from fedstudy.scheduling.progress import Progress, hide_chatter
 from fedstudy.scheduling.slurm import follow_jobs_our_way
 
 # Through these, a cluster job finds the snapshot and the header that its command wrote.
@@ -74,6 +74,7 @@ class Invocation:
         self.has_latex = shutil.which("latexmk") is not None
         self.progress: Progress | None = None
         self._held_locks: list[BinaryIO] = []
+        hide_chatter()
         with _without_traceback():
             self.planned = make_plan(self._study_file(), workflow.config_settings.config)
             self.plan = self.planned.plan

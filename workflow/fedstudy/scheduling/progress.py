@@ -20,8 +20,19 @@ LOOKS_PER_LINE = 6  # in a log, between lines about the runs
 MOST_SHARE_OF_A_CORE = 0.02  # for looking, which takes longer the more runs a study has
 MOST_FAILURES_SHOWN = 10
 KILLED = "it was killed: out of time, memory or disk, or cancelled"
-# Snakemake prints these for every job, however quiet it is told to be.
-CHATTER = ("Select jobs to execute", "Execute ", "Touching output")
+# Snakemake prints these however quiet it is told to be.
+CHATTER = (
+    *("Select jobs to execute", "Execute ", "Touching output", "Updating checkpoint", "DAG of jobs"),
+    *("Assuming unrestricted", "Building DAG", "Using shell", "Conda environments: ignored"),
+    "Exiting because a job execution failed",
+)
+
+
+def hide_chatter() -> None:
+    def is_worth_showing(record: logging.LogRecord) -> bool:
+        return not str(record.msg).startswith(CHATTER)
+
+    logging.getLogger("snakemake.logging").addFilter(is_worth_showing)
 
 
 class Progress:
@@ -56,7 +67,7 @@ class Progress:
         """`failures` says why a job of ours failed, where Snakemake would only show its command."""
         text = str(record.msg)
         is_failed_job = "CalledProcessError" in text and self._launcher in text
-        return not (self.is_interrupted or is_failed_job or text.startswith(CHATTER))
+        return not (self.is_interrupted or is_failed_job)
 
     def _interrupt(self, *_: object) -> None:
         self.is_interrupted = True
