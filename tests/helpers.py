@@ -237,6 +237,22 @@ def reproduce(folder, *arguments, code=0, **options):
     return finish(start(folder, *arguments, **options), code)
 
 
+def fedstudy(folder, *arguments, code=0, typed=""):
+    """Any of the commands, with `typed` as its input. Returns all that it printed."""
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", "fedstudy", *map(str, arguments)],
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": str(ROOT / "workflow"), "CUDA_VISIBLE_DEVICES": ""},
+        input=typed,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == code, done.stdout[-6000:]
+    return done.stdout
+
+
 def planned_runs(output):
     found = re.search(r"^federate +(\d+)", output, re.MULTILINE)
     return int(found[1]) if found else 0

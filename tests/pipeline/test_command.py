@@ -34,7 +34,12 @@ ONLY_RUNS = ("--until", "collect")
 
 
 def test_the_paper_plans_192_runs(tmp_path):
-    assert planned_runs(reproduce(tmp_path, "-n")) == 192
+    output = reproduce(tmp_path, "-n")
+    assert planned_runs(output) == 192
+    summary = output.partition("Runs to do: 192 of 192 (6,000 rounds)")[2].splitlines()
+    assert "MNIST (96), FMNIST (48), CIFAR-10 (48)" in summary[2]
+    assert [line.split()[0] for line in summary[-3:]] == ["Time:", "Memory:", "Disk:"]
+    assert not (tmp_path / "data").exists()
 
 
 def test_plain_snakemake_never_leaks_the_paper_into_a_study(tmp_path):

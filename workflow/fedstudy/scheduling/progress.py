@@ -22,7 +22,13 @@ MOST_FAILURES_SHOWN = 10
 KILLED = "it was killed: out of time, memory or disk, or cancelled"
 # Snakemake prints these however quiet it is told to be.
 CHATTER = (
-    *("Select jobs to execute", "Execute ", "Touching output", "Updating checkpoint", "DAG of jobs"),
+    *(
+        "Select jobs to execute",
+        "Execute ",
+        "Touching output",
+        "Updating checkpoint",
+        "DAG of jobs",
+    ),
     *("Assuming unrestricted", "Building DAG", "Using shell", "Conda environments: ignored"),
     "Exiting because a job execution failed",
 )
