@@ -27,9 +27,9 @@ rule federate:
         model=layout.model("{run}"),
     log:
         layout.log("federate", "{run}"),
+    priority: lambda wildcards: study.priority(wildcards)
     conda:
         "../../envs/conda.yaml"
-    priority: lambda wildcards: study.priority(wildcards)
     threads: 1
     resources:
         gpu=0,

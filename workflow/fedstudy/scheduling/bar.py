@@ -65,8 +65,8 @@ def _picture(outlook: Outlook, other_jobs: list[Status], room: int) -> Renderabl
         if run.status.state == "running":
             rounds = f"round {run.status.round}/{run.job.spec.rounds}"
             left = outlook.time_left(run)
-            details = filter(None, [rounds, run.score, left and f"{left} left"])
-            lines.append((" / ".join(run.entry.words()), run.status.message or "  ".join(details)))
+            details = "  ".join(filter(None, [rounds, run.score, left and f"{left} left"]))
+            lines.append((" / ".join(run.entry.words()), run.status.message or details))
     if len(lines) > room:
         lines[room:] = [(f"and {len(lines) - room} more", "")]
     jobs = Table.grid(Column(), Column(no_wrap=True), padding=(0, 2))
