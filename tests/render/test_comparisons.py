@@ -1,5 +1,7 @@
 """The methods table, and the table and plot against an experiment's listed values."""
 
+import math
+
 import pytest
 from madeup import lines_of, made_up, tables_of
 
@@ -86,7 +88,8 @@ def test_listed_values_go_across_and_along_the_axis(tmp_path):
 
     without_cell(results, experiment="e (clients=50)", strategy="A")
     [picture] = contents_of(results).pictures
-    assert picture.draw().axes[0].lines[0].get_xdata().tolist() == [10, 100]
+    line = picture.draw().axes[0].lines[0]
+    assert line.get_ydata() == pytest.approx([85, math.nan, 40], nan_ok=True)
     assert "lacks a run" in picture.caption
 
 

@@ -13,10 +13,11 @@ MOST_BAND_POINTS = 200
 def plot_band(axes: Axes, x: pd.Series, y: pd.Series, style: dict[str, Any]) -> None:
     """A seed that is not finite ends the line. Places where no seed has a value are skipped."""
     places, mean, low, high = _over_seeds(x.to_numpy(float), y.to_numpy(float))
-    every = max(1, len(places) // 6)
-    axes.plot(places, mean, **{"markevery": every, "label": str(y.name)} | style)
+    style = {"markevery": max(1, len(places) // 6), "label": str(y.name)} | style
+    axes.plot(places, mean, **style)
     look = {"color": style["color"], "gid": style.get("gid")}
-    axes.fill_between(*_thinned(places, low, high), alpha=0.18, linewidth=0, **look)
+    corners, low, high = _thinned(places, low, high)
+    axes.fill_between(corners, low, high, alpha=0.18, linewidth=0, **look)
     finite = np.flatnonzero(np.isfinite(mean))
     if len(finite) and finite[-1] != len(mean) - 1:
         axes.plot(places[finite[-1]], mean[finite[-1]], "x", markeredgewidth=1.5, **look)

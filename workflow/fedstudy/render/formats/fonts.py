@@ -34,7 +34,7 @@ class Font:
         return (-len(self.letters), boldness, is_serif, not self.is_truetype, self.entry.fname)
 
 
-def use_installed_fonts(figure: Figure) -> dict[str, Any]:
+def use_installed_fonts(figure: Figure) -> dict[Any, int]:
     """Give the figure's texts the fonts that they need. Returns the settings to save it with."""
     texts = [text for text in figure.findobj(Text) if not text.get_text().isascii()]
     own = font_manager.get_font(font_manager.findfont(OWN_FONT))
@@ -92,5 +92,5 @@ def _letters_in(face: FT2Font, letters: Iterable[str]) -> frozenset[str]:
     return frozenset(letter for letter in letters if face.get_char_index(ord(letter)))
 
 
-def _embedding(fonts: list[Font]) -> dict[str, Any]:
+def _embedding(fonts: list[Font]) -> dict[Any, int]:
     return {"pdf.fonttype": 42 if all(font.is_truetype for font in fonts) else 3}

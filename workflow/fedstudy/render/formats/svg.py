@@ -76,7 +76,7 @@ def _curves(figure: Figure, axes: Axes) -> dict[str, Any] | None:
         return None
     xs = np.union1d(xs[:: math.ceil(len(xs) / MOST_READINGS)], xs[-1:])
     scale = POINTS_PER_INCH / figure.dpi
-    left, bottom, right, top = axes.bbox.extents * scale
+    left, bottom, right, top = np.multiply(axes.bbox.extents, scale)
     height = figure.get_figheight() * POINTS_PER_INCH
     places = axes.get_xaxis_transform().transform(np.column_stack([xs, np.zeros(len(xs))]))[:, 0]
     ticks = {tick.get_position()[0]: tick.get_text() for tick in axes.get_xticklabels()}

@@ -1,6 +1,7 @@
 """The final score as bars, with a dot for each seed."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -79,14 +80,14 @@ def _annotate(axes: Axes, bar: Rectangle, seeds: pd.Series, text: str) -> None:
     """The number stands above the dots or, where the axis ends too soon, in their widest gap."""
     x = bar.get_center()[0]
     finite = np.sort(seeds[np.isfinite(seeds)])
-    shared = {"gid": bar.get_gid(), "in_layout": False, "clip_on": False, "zorder": 3}
+    shared: dict[str, Any] = {"gid": bar.get_gid(), "in_layout": False, "clip_on": False}
     axes.plot(np.full(len(finite), x), finite, "ko", markersize=1.7, markeredgewidth=0, **shared)
     low, high = axes.get_ylim()
     hundredth = (high - low) / 100
     top = max([0, *finite])
-    write = partial(axes.text, x, s=text, rotation=90, ha="center", fontsize=6, **shared)
+    write = partial(axes.text, x=x, s=text, rotation=90, ha="center", fontsize=6, **shared)
     if high - top >= NUMBER_HEIGHT * hundredth:
-        write(top + 2 * hundredth, va="bottom")
+        write(y=top + 2 * hundredth, va="bottom")
         return
     gaps = np.diff(finite, prepend=0)
     start = finite[gaps.argmax()]
@@ -94,4 +95,4 @@ def _annotate(axes: Axes, bar: Rectangle, seeds: pd.Series, text: str) -> None:
     if is_on_bar:
         start = min(start, bar.get_height())
     is_dark = is_on_bar and relative_luminance(bar.get_facecolor()) < DARK
-    write(start - 3 * hundredth, va="top", color="white" if is_dark else "black")
+    write(y=start - 3 * hundredth, va="top", color="white" if is_dark else "black")

@@ -1,8 +1,10 @@
 """The score against the values that an experiment lists for one of its keys."""
 
+import math
 from dataclasses import replace
 from functools import partial
 
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -67,6 +69,7 @@ def figure(experiment: ExperimentResults) -> list[Picture]:
     finals = scores.shown(finals.merge(summary[CELL]), "score")
     places = dict(zip(experiment.members, _places(experiment), strict=True))
     finals["value"] = finals["experiment"].map(places)
+    finals = pd.concat([finals, _gaps(finals, places)], ignore_index=True)
     caption = [f"{what} against {experiment.listed[0].key} ({experiment.title})."]
     caption.append(experiment.explain_bands())
     if summary["is_broken"].any():
@@ -75,6 +78,16 @@ def figure(experiment: ExperimentResults) -> list[Picture]:
         caption.append("A value that lacks a run has no point.")
     draw = partial(_draw, experiment)
     return experiment.pictures("values", " ".join([*caption, *scores.notes]), finals, draw)
+
+
+def _gaps(finals: pd.DataFrame, places: dict[str, float]) -> pd.DataFrame:
+    """A row for each missing point before a line's last one. Its infinite score breaks the line."""
+    line = CELL[1:]
+    ends = finals.groupby(line, sort=False)["value"].max().reset_index(name="end")
+    points = ends.merge(pd.DataFrame({"value": list(places.values())}), how="cross")
+    points = points.merge(finals[[*line, "value"]], how="left", indicator=True)
+    is_gap = (points["_merge"] == "left_only") & (points["value"] < points["end"])
+    return points.loc[is_gap, [*line, "value"]].assign(score=math.inf)
 
 
 def _places(experiment: ExperimentResults) -> list[float]:
