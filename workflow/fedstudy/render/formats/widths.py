@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from textwrap import fill
 
-LONGEST_ENTRY = 40  # of a legend, beyond which it wraps
+LONGEST_ENTRIES = (40, 20)  # a legend's labels wrap at one of these
 MARKER_WIDTH = 6  # of an entry, with the gaps on both sides
 LETTERS_PER_INCH = 16.5
 LINES_PER_INCH = 6.5
@@ -35,10 +35,16 @@ class LegendShape:
 
     @classmethod
     def of(cls, labels: Iterable[str], inches: float) -> "LegendShape":
-        entries = [wrapped(label, LONGEST_ENTRY) for label in labels]
-        most = 4 if len(entries) <= 12 else 6
-        shapes = [cls(entries, across) for across in range(most, 0, -1)]
-        return next((shape for shape in shapes if shape.width <= inches), shapes[-1])
+        """The lowest shape that fits."""
+        labels = list(labels)
+        most = 4 if len(labels) <= 12 else 6
+        shapes = [
+            cls([wrapped(label, longest) for label in labels], across)
+            for longest in LONGEST_ENTRIES
+            for across in range(most, 0, -1)
+        ]
+        fitting = [shape for shape in shapes if shape.width <= inches]
+        return min(fitting, key=lambda shape: shape.height, default=shapes[-1])
 
     @property
     def columns(self) -> list[list[str]]:

@@ -1,7 +1,6 @@
 """The score under each attack, and each strategy's worst case."""
 
 from functools import partial
-from textwrap import fill
 
 import numpy as np
 import pandas as pd
@@ -12,11 +11,13 @@ from fedstudy.core.metrics import FRACTION
 from fedstudy.render.experiment import ExperimentResults
 from fedstudy.render.formats.canvas import Panels, Picture
 from fedstudy.render.formats.table import Row, Table, Text, number, texts
+from fedstudy.render.formats.widths import width_of, wrapped
 from fedstudy.render.marks import caveats, explain_symbols, mark, symbols
 from fedstudy.render.scores import Scores, worst_of
 
 SUCCESS = "attack_success_mean"
 ANY_DISTRIBUTION = "Worst of all"
+ROOM_FOR_DECIMALS = 3.5  # letters across a cell of the heat map
 
 
 def table(experiment: ExperimentResults) -> Table:
@@ -90,7 +91,11 @@ def _draw(scores: Scores, panels: Panels) -> Figure:
         means = grid["score_mean"][attacks].astype(float)
         values = np.column_stack([means, means.apply(partial(worst_of, metric), axis=1)])
         marks = np.column_stack([grid["symbols"][attacks].to_numpy(str), [""] * len(strategies)])
+        names = [wrapped(label, min(30, int(0.4 * panels.characters))) for label in strategies]
+        room = (panels.characters - max(map(width_of, names))) / values.shape[1]
         written = np.vectorize(partial(scores.brief, first))(values)
+        if room < ROOM_FOR_DECIMALS and metric.unit == FRACTION:
+            written = np.vectorize(number)(values, 0)
         finite = values[np.isfinite(values)]
         low, high = min(finite, default=0), max(finite, default=1)
         if metric.unit == FRACTION:
@@ -100,8 +105,8 @@ def _draw(scores: Scores, panels: Panels) -> Figure:
         sns.heatmap(
             shades, annot=written + marks, fmt="", annot_kws={"fontsize": 7}, vmin=low, vmax=high,
             cmap="Blues" if metric.sign > 0 else "Blues_r", cbar=False, linewidths=0.5, ax=axes,
-            xticklabels=[fill(label, 12) for label in [*attacks, "Worst case"]],
-            yticklabels=[fill(label, 30) for label in strategies],
+            xticklabels=[wrapped(label, 12) for label in [*attacks, "Worst case"]],
+            yticklabels=names,
         )  # fmt: skip
         axes.tick_params(rotation=0)
         axes.axvline(len(attacks), color="white", linewidth=5)

@@ -95,4 +95,6 @@ def _annotate(axes: Axes, bar: Rectangle, seeds: pd.Series, text: str) -> None:
     if is_on_bar:
         start = min(start, bar.get_height())
     is_dark = is_on_bar and relative_luminance(bar.get_facecolor()) < DARK
-    write(y=start - 3 * hundredth, va="top", color="white" if is_dark else "black")
+    number = write(y=start - 3 * hundredth, va="top", color="white" if is_dark else "black")
+    if is_on_bar and bar.get_hatch():
+        number.set_bbox({"facecolor": bar.get_facecolor(), "linewidth": 0, "pad": 0.5})
