@@ -47,7 +47,8 @@ def test_the_needs_of_a_large_run_by_hand(lab):
         test_seconds=10,
     )
     needs = needs_of(spec, 50_000, 1, estimate, on_gpu=False)
-    assert (needs.least_mb, needs.minutes) == (1200 + 100 * 40, 10 + 2 * 100)
+    assert needs.round_seconds == 40 + 10  # a fifth of the examples is held out
+    assert (needs.least_mb, needs.minutes) == (1200 + 100 * 40, 10 + 167)
     assert needs.least_mb < needs.memory_mb < 8000
 
 

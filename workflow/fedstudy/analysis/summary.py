@@ -43,14 +43,18 @@ def summarise(runs: pd.DataFrame, results: Results) -> pd.DataFrame:
     signs = summary["dataset"].map(runs.groupby("dataset")["sign"].first())
     ranked = signs * summary["score_mean"].round(12)
     ranked = ranked.fillna(-math.inf)  # a plug-in's metric has no value once a run has diverged
-    ranked = ranked.mask(summary["personalised"] | summary["reference"])
+    lacks_a_rival = _among(summary, results.missing, SETTING)
+    ranked = ranked.mask(summary["personalised"] | summary["reference"] | lacks_a_rival)
     summary["rank"] = ranked.groupby([summary[name] for name in SETTING]).rank(ascending=False)
     summary["mean_rank"] = summary.groupby(["experiment", "strategy"])["rank"].transform("mean")
-    for _, own in summary.groupby("experiment"):
-        if Gaps(results, own, ["experiment"]).strategies & set(own["strategy"]):
-            summary.loc[own.index, "mean_rank"] = math.nan  # its settings have different rivals
+    summary.loc[_among(summary, results.missing, ["experiment"]), "mean_rank"] = math.nan
     # The copy joins the many columns into few blocks.
     return for_file(summary.astype(WHOLE_NUMBERS), runs["metric"]).copy()
+
+
+def _among(rows: pd.DataFrame, others: pd.DataFrame, by: list[str]) -> np.ndarray:
+    """Whether each row has the labels `by` of one of the others."""
+    return pd.MultiIndex.from_frame(rows[by]).isin(list(others[by].itertuples(False, None)))
 
 
 def pool(runs: pd.DataFrame, results: Results) -> pd.DataFrame:

@@ -14,7 +14,7 @@ class Figures(Mapping[str, Figure]):
     """By name. They are drawn by the code that draws the folder's files."""
 
     def __init__(self, results: Results) -> None:
-        self._pictures = {one.name: one for one in Contents(results, Additions()).pictures}
+        self._pictures = {one.name: one for one in Contents(results, Additions()).all_pictures}
 
     def __getitem__(self, name: str) -> Figure:
         if name not in self:

@@ -8,6 +8,7 @@ from fedstudy.analysis.results import Results
 from fedstudy.render.experiment import ExperimentResults, experiments, unfolded_experiments
 from fedstudy.render.formats.canvas import Picture
 from fedstudy.render.formats.table import Table
+from fedstudy.render.incomplete import marked_picture, marked_table
 from fedstudy.render.outline import MAIN_TOPICS
 from fedstudy.render.topics import (
     accuracy,
@@ -84,7 +85,11 @@ class Contents:
 
     @cached_property
     def main_tables(self) -> list[Table]:
-        return [TABLES[one.tables()[0]](one) for one in self.experiments]
+        return [self._table(one.tables()[0], one) for one in self.experiments]
+
+    def _table(self, topic: str, experiment: ExperimentResults) -> Table:
+        table = TABLES[topic](experiment)
+        return marked_table(table, self.results, keeps_bold=topic in ("methods", "values"))
 
     def comparison(self, experiment: ExperimentResults) -> Table:
         """The one table that sums an experiment up."""
@@ -94,12 +99,13 @@ class Contents:
     @cached_property
     def outside_tables(self) -> list[Table]:
         beside_published = filter(None, map(published.table, unfolded_experiments(self.results)))
-        return [*beside_published, *self.additions.outside_tables]
+        marked = [marked_table(table, self.results) for table in beside_published]
+        return [*marked, *self.additions.outside_tables]
 
     @cached_property
     def companion_tables(self) -> list[Table]:
         return [
-            TABLES[topic](one)
+            self._table(topic, one)
             for one in self.experiments
             for topic in one.tables()
             if topic not in MAIN_TOPICS
@@ -126,4 +132,4 @@ class Contents:
         for one in self.experiments:
             for topic in one.figures():
                 pictures += FIGURES[topic](one)
-        return pictures
+        return [marked_picture(picture, self.results) for picture in pictures]

@@ -1,8 +1,9 @@
 """One experiment's share of the results, with what its tables and figures have in common."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import product
 from typing import Any
 
 import pandas as pd
@@ -33,8 +34,14 @@ class ExperimentResults(Outline):
         return {topic: layout for topic, layout in layouts if self._has_results_for(topic)}
 
     def _has_results_for(self, topic: str) -> bool:
-        """Folders of the first format, and exported ones, lack the clients' own scores."""
-        return topic != "clients" or self.results.path("per_client").exists()
+        """Folders of the first format, and exported ones, lack the clients' own scores.
+
+        An incomplete one may lack all the strategies that a topic is about.
+        """
+        if topic == "clients":
+            return self.results.path("per_client").exists()
+        about = {"privacy": self.clipping_strategies, "tuning": self.tuned_strategies}
+        return topic not in about or self.summary["strategy"].isin(about[topic]).any()
 
     def own(self, frame: pd.DataFrame) -> pd.DataFrame:
         return frame[frame["experiment"].isin(self.members)]
@@ -58,6 +65,20 @@ class ExperimentResults(Outline):
     @cached_property
     def final(self) -> pd.DataFrame:
         return self.rounds[self.rounds["round"] == self.section.rounds]
+
+    @property
+    def settings(self) -> list[tuple[str, ...]]:
+        """The labels of each, whether or not it has results."""
+        return list(product(*map(self.axis, self.setting)))
+
+    @property
+    def baseline(self) -> str:
+        """Empty if no row federates, or if the baseline's runs are missing everywhere."""
+        return next(filter(None, self.summary["baseline"]), "")
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.summary) == self.cells
 
     @property
     def size(self) -> str:
@@ -92,17 +113,30 @@ class ExperimentResults(Outline):
         frame: pd.DataFrame,
         values: Callable[[Any], Row],
         *notes: str,
+        about: Collection[str] | None = None,
     ) -> Table:
-        """A table with a row of `values` for each row of `frame`, in a block per setting."""
+        """A table with a row of `values` for each row of `frame`, in a block per setting.
+
+        A cell that lacks runs gets an empty row, unless the table is only `about` other strategies.
+        """
+        names = [*self.setting, "strategy"]
+        missing = self.own(self.results.missing)
+        if about is not None:
+            missing = missing[missing["strategy"].isin(about)]
+        empty = texts(*[""] * len(columns))
+        rows = {cell: texts(*cell) + empty for cell in missing[names].itertuples(False, None)}
+        for row in frame.itertuples():
+            *labels, strategy = cell = tuple(getattr(row, name) for name in names)
+            rows[cell] = texts(*labels, strategy + mark(row)) + values(row)
         blocks = [
-            [texts(*labels, row.strategy + mark(row)) + values(row) for row in group.itertuples()]
-            for labels, group in frame.groupby(self.setting, sort=False)
+            [rows[*labels, one] for one in self.strategies if (*labels, one) in rows]
+            for labels in self.settings
         ]
         return Table(
             name=self.table_name(topic),
             caption=f"{caption} ({self.title})",
             columns=[*map(str.capitalize, self.setting), "Strategy", *columns],
-            blocks=blocks,
+            blocks=[block for block in blocks if block],
             labels=len(self.setting) + 1,
             repeated=len(self.setting),
             notes=[*notes, *caveats(self.results, frame)],
@@ -147,9 +181,15 @@ def _span(numbers: list[int] | list[float]) -> str:
 
 def experiments(results: Results) -> list[ExperimentResults]:
     """As the study file has them: one that lists values is one experiment."""
-    return [ExperimentResults(results, label) for label in results.study.typed_experiments()]
+    return _with_results(results, results.study.typed_experiments())
 
 
 def unfolded_experiments(results: Results) -> list[ExperimentResults]:
     """With an experiment of its own for each listed value."""
-    return [ExperimentResults(results, label) for label in results.study.experiments]
+    return _with_results(results, results.study.experiments)
+
+
+def _with_results(results: Results, labels: Iterable[str]) -> list[ExperimentResults]:
+    """In an incomplete folder, some may have none."""
+    found = [ExperimentResults(results, label) for label in labels]
+    return [one for one in found if len(one.own(results.runs))]

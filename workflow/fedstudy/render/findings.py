@@ -10,6 +10,7 @@ from fedstudy.core.metrics import FRACTION
 from fedstudy.render.contents import Contents, Finding
 from fedstudy.render.experiment import ExperimentResults
 from fedstudy.render.formats.table import counted, upper_bound
+from fedstudy.render.incomplete import notice
 from fedstudy.render.opening import VERDICTS, names
 from fedstudy.render.scores import Scores
 from fedstudy.render.topics.privacy import WEAK_EPSILON
@@ -21,6 +22,8 @@ MOST_NAMES = 8
 
 def findings(contents: Contents) -> Iterator[Finding]:
     summary = contents.results.summary
+    if incomplete := notice(contents.results):
+        yield incomplete, []
     yield from contents.additions.findings
     for experiment in contents.experiments:
         yield _headline(experiment), [*_pooled(experiment), *_leaders(experiment)]
@@ -52,9 +55,8 @@ def _headline(experiment: ExperimentResults) -> str:
     if not verdicts.isin(VERDICTS).any():
         return text
     counts = ", ".join(f"{(verdicts == verdict).sum()} {verdict}" for verdict in VERDICTS)
-    baseline = experiment.summary["baseline"].iloc[0]
     seeds = counted(len(experiment.seeds), "seed")
-    return f"{text} Compared with {baseline} in each setting, over {seeds}: {counts}."
+    return f"{text} Compared with {experiment.baseline} in each setting, over {seeds}: {counts}."
 
 
 def _pooled(experiment: ExperimentResults) -> Iterator[str]:
@@ -72,7 +74,9 @@ def _leaders(experiment: ExperimentResults) -> Iterator[str]:
     settings = list(experiment.summary.groupby(columns, sort=False))
     scores = experiment.scores
     for labels, rivals in settings[:MOST_SETTINGS]:
-        leaders = _leader(rivals, scores) + _personalised_leader(rivals, scores)
+        leaders = "some of its runs are missing"
+        if len(rivals) == len(experiment.strategies):
+            leaders = _leader(rivals, scores) + _personalised_leader(rivals, scores)
         yield f"{', '.join(labels)}: {leaders}."
     if len(settings) > MOST_SETTINGS:
         yield f"The tables give the other {counted(len(settings) - MOST_SETTINGS, 'setting')}."

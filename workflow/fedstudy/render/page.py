@@ -13,6 +13,7 @@ from fedstudy.render.contents import Contents
 from fedstudy.render.findings import findings
 from fedstudy.render.formats.canvas import Picture, Styles
 from fedstudy.render.formats.table import Row, Table
+from fedstudy.render.incomplete import notice
 from fedstudy.render.marks import without_mark
 from fedstudy.render.opening import opening
 from fedstudy.render.outline import figure_file
@@ -51,6 +52,7 @@ def page_source(contents: Contents) -> str:
     )
     return environment.get_template("page.html.jinja").render(
         name=results.study.name,
+        notice=notice(results),
         openings=openings,
         open_tables=[table for table in leading if table.name not in shown_first],
         folded_tables=[one for one in contents.companion_tables if one.name not in shown_first],

@@ -4,6 +4,7 @@ import io
 import math
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,6 +51,7 @@ LOOK = {
     "ytick.major.size": 0,
     "axes.titlepad": 4,
 }
+STAMP: dict[str, Any] = {"color": "firebrick", "fontsize": 7, "weight": "bold", "va": "bottom"}
 # seaborn's colour-blind palette, with its closest pairs far apart.
 COLOURS = [sns.color_palette("colorblind")[n] for n in (0, 1, 2, 3, 4, 9, 7, 5, 6, 8)]
 MARKERS = "osD^vPX<>*h"
@@ -66,18 +68,31 @@ class Picture:
     draw: Callable[[], Figure]
     formats: tuple[str, ...] = STILL_FORMATS
     is_for_column: bool = False  # the same figure as another, at one column's width
+    stamp: str = ""  # a warning that must show even where the caption does not
 
     def files(self) -> dict[str, bytes]:
+        with self._drawn() as figure:
+            return {
+                figure_file(self.name, kind): self._saved(figure, kind) for kind in self.formats
+            }
+
+    def figure(self) -> Figure:
+        with self._drawn() as figure:
+            figure.draw_without_rendering()  # ticks take their look only when they are first drawn
+            return figure
+
+    @contextmanager
+    def _drawn(self) -> Iterator[Figure]:
         with mpl.rc_context(sns.plotting_context("paper") | sns.axes_style("whitegrid") | LOOK):
             with warnings.catch_warnings():  # seaborn measures text before it has all its fonts
                 warnings.filterwarnings("ignore", "Glyph .* missing from font")
                 figure = self.draw()
+            if self.stamp:
+                figure.text(0.003, 0.003, self.stamp, **STAMP)
             mpl.rcParams.update(use_installed_fonts(figure))
             figure.set_dpi(DOTS_PER_INCH)
             arrange(figure)
-            return {
-                figure_file(self.name, kind): self._saved(figure, kind) for kind in self.formats
-            }
+            yield figure
 
     def _saved(self, figure: Figure, kind: str) -> bytes:
         if kind == "svg":

@@ -35,7 +35,9 @@ def table_source(table: Table, study: str) -> str:
 def tabular_source(table: Table) -> str:
     """One whole tabular, for a float of the user's own. The caption and notes are comments."""
     comments = [f"% {escape(text)}\n" for text in (table.caption, *table.notes)]
-    return _with_letters("".join(comments) + _tabular(table, _widths(table)) + "%\n")
+    body, rule, end = _tabular(table, _widths(table)).rpartition("\\bottomrule\n")
+    stamp = rf"\multicolumn{{{len(table.columns)}}}{{c}}{{\textbf{{{table.stamp}}}}} \\" + "\n"
+    return _with_letters("".join([*comments, body, rule, stamp if table.stamp else "", end, "%\n"]))
 
 
 def _with_letters(source: str) -> str:

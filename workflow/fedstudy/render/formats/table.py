@@ -36,6 +36,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
     repeated: int = 0  # how many columns, from the left, are the same throughout a block
     most_across: int | None = None  # columns of numbers on a page; more continue on the next
+    stamp: str = ""  # a warning that must show even where the caption does not
 
     def shown(self) -> Iterator[list[Row]]:
         """The blocks, with what is repeated given only in the first row."""

@@ -1,6 +1,7 @@
 """The score and the loss: the main table and the curves."""
 
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from fedstudy.core.metrics import FRACTION, METRICS
-from fedstudy.render.experiment import ExperimentResults, experiments
+from fedstudy.render.experiment import ExperimentResults
 from fedstudy.render.formats.canvas import Panels, Picture, log_scale, whole_rounds
 from fedstudy.render.formats.table import Row, Table, Text, number, texts
 from fedstudy.render.formats.units import heading
@@ -39,12 +40,14 @@ def short_heading(metric: str) -> str:
 
 def main_table(experiment: ExperimentResults) -> Table:
     """Distributions side by side; or two experiments, if the first has all of this one's cells."""
-    first = next(one for one in experiments(experiment.results) if not one.listed)
+    results = experiment.results
+    typed = (ExperimentResults(results, label) for label in results.study.typed_experiments())
+    first = next(one for one in typed if not one.listed)
     frame = experiment.summary
     caption = f"Aggregation strategies ({experiment.title})"
     seeds = experiment.over_seeds
     is_within_first = all(set(experiment.axis(axis)) <= set(first.axis(axis)) for axis in AXIS_OF)
-    if experiment.label != first.label and is_within_first:
+    if experiment.label != first.label and is_within_first and len(first.own(results.runs)):
         frame = pd.concat([frame, frame[list(AXIS_OF)].merge(first.summary)])
         side = "experiment"
         headings = {one.label: one.title for one in (experiment, first)}
@@ -66,12 +69,16 @@ def main_table(experiment: ExperimentResults) -> Table:
     metrics = list(names)
     stacked = [column for column in experiment.setting if column != side]
     blocks = []
-    for labels, block in frame.groupby(stacked, sort=False):
+    for labels in product(*map(experiment.axis, stacked)):
+        block = frame[(frame[stacked] == list(labels)).all(axis=1)]
         rows = {label: texts(*labels, label) for label in experiment.axis("strategy")}
         for label in headings:
             rivals = block[block[side] == label]
-            for row in rivals.itertuples():
-                rows[row.strategy] += _numbers(row, rivals, metrics, scores)
+            numbers = {
+                r.strategy: _numbers(r, rivals, metrics, scores) for r in rivals.itertuples()
+            }
+            for strategy in rows:
+                rows[strategy] += numbers.get(strategy, texts(*[""] * len(metrics)))
         blocks.append(list(rows.values()))
     return Table(
         name=experiment.table_name("main"),

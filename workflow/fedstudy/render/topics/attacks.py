@@ -25,9 +25,10 @@ def table(experiment: ExperimentResults) -> Table:
     blocks = []
     for dataset, own in experiment.summary.groupby("dataset", sort=False):
         for distribution, cells in own.groupby("distribution", sort=False):
-            blocks.append(_ranking(scores, texts(dataset, distribution), cells))
-        if own["distribution"].nunique() > 1:
-            blocks.append(_ranking(scores, texts(dataset, ANY_DISTRIBUTION), own))
+            blocks.append(_ranking(experiment, texts(dataset, distribution), cells, 1))
+        if (distributions := experiment.count(["distribution"])) > 1:
+            labels = texts(dataset, ANY_DISTRIBUTION)
+            blocks.append(_ranking(experiment, labels, own, distributions))
     notes = [f"{experiment.over_seeds}. Rows are ranked by their worst case, the best in bold."]
     if SUCCESS in experiment.summary and experiment.summary[SUCCESS].notna().any():
         notes.append("In square brackets: the backdoor's success in %, which is not ranked.")
@@ -43,21 +44,33 @@ def table(experiment: ExperimentResults) -> Table:
     )
 
 
-def _ranking(scores: Scores, labels: Row, cells: pd.DataFrame) -> list[Row]:
-    """A row for each strategy, the safest first. References and personalised rows come last."""
+def _ranking(
+    experiment: ExperimentResults, labels: Row, cells: pd.DataFrame, distributions: int
+) -> list[Row]:
+    """A row for each strategy, the safest first. References and personalised rows come last.
+
+    There is no worst case over `distributions` or attacks some of which lack runs.
+    """
+    scores = experiment.scores
+    attacks = experiment.axis("attack")
     first = cells.iloc[0]
     metric = scores.of(first)
     strategies = cells.groupby("strategy", sort=False)
     worst = strategies["score_mean"].agg(partial(worst_of, metric))
     is_unranked = strategies["reference"].any() | strategies["personalised"].any()
+    is_whole = strategies.size() == distributions * len(attacks)
+    is_unranked |= is_whole.sum() < len(experiment.strategies)
     merit = (metric.sign * worst).round(12).fillna(-np.inf).mask(is_unranked)
     ranks = merit.rank(method="min", ascending=False).sort_values(kind="stable")
     rows = []
     for strategy, rank in ranks.items():
-        attacks = strategies.get_group(strategy).groupby("attack", sort=False)
-        each = [_worst_cell(scores, own) for _, own in attacks]
-        is_safest = rank == 1 and strategies.get_group(strategy)["competes"].all()
-        worst_case = Text(scores.text(first, worst[strategy]), is_safest)
+        own = strategies.get_group(strategy)
+        by_attack = [own[own["attack"] == attack] for attack in attacks]
+        each = [_worst_cell(scores, one) if len(one) == distributions else "" for one in by_attack]
+        is_safest = rank == 1 and own["competes"].all()
+        worst_case = Text(
+            scores.text(first, worst[strategy]) if is_whole[strategy] else "", is_safest
+        )
         rows.append([*labels, *texts(strategy, *each), worst_case, *texts(number(rank, 0))])
     return rows
 
@@ -77,20 +90,23 @@ def figure(experiment: ExperimentResults) -> list[Picture]:
     caption = f"Mean final {scores.in_unit} under each attack ({experiment.title})."
     caption = " ".join([caption + explain_symbols(experiment.summary), *scores.notes])
     rows = scores.shown(experiment.summary, "score_mean")
-    return experiment.pictures("attacks", caption, rows, partial(_draw, scores))
+    return experiment.pictures("attacks", caption, rows, partial(_draw, experiment))
 
 
-def _draw(scores: Scores, panels: Panels) -> Figure:
+def _draw(experiment: ExperimentResults, panels: Panels) -> Figure:
+    scores = experiment.scores
+    attacks = experiment.axis("attack")
     for axes, rows in panels:
         first = rows.iloc[0]
         metric = scores.of(first)
         strategies = rows["strategy"].unique()
-        attacks = rows["attack"].unique()
         marked = rows.assign(symbols=[symbols(row) for row in rows.itertuples()])
         grid = marked.pivot(index="strategy", columns="attack").loc[strategies]
-        means = grid["score_mean"][attacks].astype(float)
+        means = grid["score_mean"].reindex(columns=attacks).astype(float)
+        signs = grid["symbols"].reindex(columns=attacks).astype(object)
+        is_missing = np.column_stack([signs.isna(), signs.isna().any(axis=1)])
         values = np.column_stack([means, means.apply(partial(worst_of, metric), axis=1)])
-        marks = np.column_stack([grid["symbols"][attacks].to_numpy(str), [""] * len(strategies)])
+        marks = np.column_stack([signs.fillna("").to_numpy(str), [""] * len(strategies)])
         names = [wrapped(label, min(30, int(0.4 * panels.characters))) for label in strategies]
         room = (panels.characters - max(map(width_of, names))) / values.shape[1]
         written = np.vectorize(partial(scores.brief, first))(values)
@@ -106,7 +122,7 @@ def _draw(scores: Scores, panels: Panels) -> Figure:
             shades, annot=written + marks, fmt="", annot_kws={"fontsize": 7}, vmin=low, vmax=high,
             cmap="Blues" if metric.sign > 0 else "Blues_r", cbar=False, linewidths=0.5, ax=axes,
             xticklabels=[wrapped(label, 12) for label in [*attacks, "Worst case"]],
-            yticklabels=names,
+            yticklabels=names, mask=is_missing,
         )  # fmt: skip
         axes.tick_params(rotation=0)
         axes.axvline(len(attacks), color="white", linewidth=5)

@@ -1,5 +1,6 @@
 """Strategies against the baseline, in each setting and pooled, and their ranks."""
 
+import math
 from typing import Any
 
 import pandas as pd
@@ -28,7 +29,7 @@ def _comparison(row: Any, scores: Scores) -> Row:
 
 
 def _method(experiment: ExperimentResults) -> str:
-    baseline = experiment.summary["baseline"].iloc[0] or "the baseline"
+    baseline = experiment.baseline or "the baseline"
     scale = "in points, paired by seed and tested on the logit scale"
     tie = f", and tied if shown to be within {100 * TIE_MARGIN:g} point"
     if not experiment.scores.are_fractions:
@@ -86,6 +87,8 @@ def pooled_table(experiment: ExperimentResults) -> Table:
 
 def ranks_table(experiment: ExperimentResults) -> Table:
     ranks = experiment.summary.groupby("strategy")["rank"].agg(mean="mean", best="min", worst="max")
+    if not experiment.is_whole:
+        ranks = ranks * math.nan
     ranked = experiment.pooled.join(ranks, on="strategy").sort_values("mean", kind="stable")
 
     def rank(value: float) -> str:

@@ -63,7 +63,7 @@ def comparison(
     spread = " ± standard deviation" if len(experiment.seeds) > 1 else ""
     within = " within a block" if len(blocks) > 1 else ""
     notes = [f"{experiment.over_seeds}{spread}. The best of each column{within} is in bold."]
-    if len(summary) < experiment.cells:
+    if not experiment.is_whole:
         notes.append(MISSING_NOTE)
     return Table(
         name=name,

@@ -3,6 +3,7 @@
 from fedstudy.analysis.results import Results
 from fedstudy.render.experiment import ExperimentResults, experiments
 from fedstudy.render.formats.table import Table, texts
+from fedstudy.render.incomplete import notice
 from fedstudy.render.marks import caveats, mark
 from fedstudy.render.topics import values
 
@@ -19,18 +20,22 @@ def overview(results: Results) -> str:
         if experiment.summary["personalised"].any():
             tables.append(_table(experiment, "client_score", "Client"))
     narrow = [one for table in tables for one in table.narrowed(TERMINAL_COLUMNS)]
-    return "".join(f"{table.as_text()}\n\n" for table in narrow)
+    paragraphs = [*(table.as_text() for table in narrow), notice(results)]
+    return "".join(f"{text}\n\n" for text in paragraphs if text)
 
 
 def _table(experiment: ExperimentResults, metric: str, words: str) -> Table:
     scores = experiment.scores
     columns = ["Strategy"]
     rows = {label: texts(label) for label in experiment.axis("strategy")}
-    for labels, rivals in experiment.summary.groupby(experiment.setting, sort=False):
+    entries = {}
+    for row in experiment.summary.itertuples():
+        cell = tuple(getattr(row, name) for name in (*experiment.setting, "strategy"))
+        entries[cell] = scores.text(row, getattr(row, f"{metric}_mean")) + mark(row)
+    for labels in experiment.settings:
         columns.append(" ".join(labels))
-        for row in rivals.itertuples():
-            mean = rivals.loc[row.Index, f"{metric}_mean"]
-            rows[row.strategy] += texts(scores.text(row, mean) + mark(row))
+        for strategy in rows:
+            rows[strategy] += texts(entries.get((*labels, strategy), ""))
     return Table(
         name=experiment.table_name(metric),
         caption=f"{words} {scores.in_unit} ({experiment.title}). {experiment.over_seeds}.",

@@ -39,7 +39,9 @@ def table(experiment: ExperimentResults) -> Table:
     score = scores.heading(scores.common.short)
     columns = [score, "ε", "Noise multiplier", "Clip norm", "Median update norm"]
     notes = [*_notes(experiment, frame), *scores.notes]
-    return experiment.table("privacy", "Differential privacy", columns, frame, values, *notes)
+    about = experiment.clipping_strategies
+    caption = "Differential privacy"
+    return experiment.table("privacy", caption, columns, frame, values, *notes, about=about)
 
 
 def _notes(experiment: ExperimentResults, frame: pd.DataFrame) -> Iterator[str]:

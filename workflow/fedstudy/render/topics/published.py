@@ -17,6 +17,8 @@ def table(experiment: ExperimentResults) -> Table | None:
     if published is None or experiment.own(published).empty:
         return None
     frame = experiment.summary.merge(published, on=CELL)
+    if frame.empty:  # they are for cells that lack runs
+        return None
     given = [name for name in COLUMNS if name in published and frame[name].notna().any()]
 
     def values(row: Any) -> Row:
@@ -32,5 +34,5 @@ def table(experiment: ExperimentResults) -> Table | None:
 
     caption = "Ours beside the published values that you gave"
     columns = ["Ours", "Given", "Diff."] * len(given)
-    plain = experiment.table("published", caption, columns, frame, values)
+    plain = experiment.table("published", caption, columns, frame, values, about=())
     return replace(plain, groups=[(short_heading(name), 3) for name in given])

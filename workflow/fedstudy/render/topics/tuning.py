@@ -53,7 +53,9 @@ def table(experiment: ExperimentResults) -> Table:
     )
     if frame["personalised"].any():
         note += " Where clients have models of their own, every number here is of those."
-    return experiment.table("tuning", "Tuned values", columns, frame, values, note, *scores.notes)
+    notes = [note, *scores.notes]
+    about = experiment.tuned_strategies
+    return experiment.table("tuning", "Tuned values", columns, frame, values, *notes, about=about)
 
 
 def figure(experiment: ExperimentResults) -> list[Picture]:

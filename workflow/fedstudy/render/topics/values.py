@@ -74,7 +74,7 @@ def figure(experiment: ExperimentResults) -> list[Picture]:
     caption.append(experiment.explain_bands())
     if summary["is_broken"].any():
         caption.append("The means include runs that diverged or collapsed, which the table marks.")
-    if len(summary) < experiment.cells:
+    if not experiment.is_whole:
         caption.append("A value that lacks a run has no point.")
     draw = partial(_draw, experiment)
     return experiment.pictures("values", " ".join([*caption, *scores.notes]), finals, draw)
