@@ -56,7 +56,7 @@ STAMP: dict[str, Any] = {"color": "firebrick", "fontsize": 7, "weight": "bold", 
 COLOURS = [sns.color_palette("colorblind")[n] for n in (0, 1, 2, 3, 4, 9, 7, 5, 6, 8)]
 MARKERS = "osD^vPX<>*h"
 DASHES = ("-", "--", ":", "-.", (0, (8, 1)))
-HATCHES = ("", "////", "....", "xxxx", "----")
+HATCHES = ("", "////", "\\" * 4, "xxxx", "----")  # dots would make an SVG file many times larger
 
 
 @dataclass(frozen=True)
