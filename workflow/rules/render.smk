@@ -1,5 +1,5 @@
 rule tables:
-    """LaTeX tables."""
+    """LaTeX tables, as floats and bare."""
     input:
         summary=rules.summarise.output,
         outdated=study.if_outdated("tables"),
@@ -17,7 +17,7 @@ rule tables:
 
 
 rule figures:
-    """Figures, each as PDF and PNG."""
+    """Figures as PDF, PNG and SVG, and at one column's width."""
     input:
         summary=rules.summarise.output,
         outdated=study.if_outdated("figures"),

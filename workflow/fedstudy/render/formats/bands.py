@@ -13,8 +13,8 @@ MOST_BAND_POINTS = 200
 def plot_band(axes: Axes, x: pd.Series, y: pd.Series, style: dict[str, Any]) -> None:
     """A seed that is not finite ends the line. Places where no seed has a value are skipped."""
     places, mean, low, high = _over_seeds(x.to_numpy(float), y.to_numpy(float))
-    style = {"markevery": max(1, len(places) // 6), "label": str(y.name)} | style
-    axes.plot(places, mean, **style)
+    defaults: dict[str, Any] = {"markevery": max(1, len(places) // 6), "label": str(y.name)}
+    axes.plot(places, mean, **defaults | style)
     look = {"color": style["color"], "gid": style.get("gid")}
     corners, low, high = _thinned(places, low, high)
     axes.fill_between(corners, low, high, alpha=0.18, linewidth=0, **look)
