@@ -63,11 +63,7 @@ def test_a_notebook_shows_progress_a_table_a_figure_and_a_model(tmp_path, monkey
     write_npz(tmp_path / "d.npz")
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "workflow"))
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in CELLS])
-    NotebookClient(
-        notebook,
-        resources={"metadata": {"path": tmp_path}},
-        config={"KernelManager": {"transport": "ipc", "ip": f"/tmp/fedstudy-kernel-{os.getpid()}"}},
-    ).execute()
+    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     _, run, summary, figure, model = (cell.outputs for cell in notebook.cells)
     printed = "".join(output.text for output in run)
     assert "Progress: 0 of 1 runs done" in printed

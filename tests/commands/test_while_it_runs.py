@@ -144,4 +144,5 @@ def test_each_command_has_its_own_help(command):
 
 def test_the_version_is_the_changelogs_latest():
     latest = re.search(r"(?m)^## (\d\S+)", (ROOT / "CHANGELOG.md").read_text())[1]
+    assert f"version: {latest}\n" in (ROOT / "CITATION.cff").read_text()
     assert fedstudy(ROOT, "--version") == reproduce(ROOT, "--version") == f"fedstudy {latest}\n"

@@ -12,6 +12,7 @@ import pytest
 from helpers import (
     ROOT,
     SLOW,
+    fedstudy,
     finish,
     logs,
     numbers,
@@ -95,6 +96,7 @@ def test_a_run_survives_cancelling_preemption_and_a_time_limit(lab, cluster):
         return jobs_in(cluster, folder)[number]["JobId"]
 
     wait_for(lambda: "round 2/4" in logs(folder) or running.poll() is not None)
+    assert re.search(r"S / seed 0 +running +2/4", fedstudy(folder, "status", "s.yaml"))
     (folder / "s.yaml").write_text("the retry: must not read this")
     slurm(cluster, "scancel", attempt(0))
     attempt(1)
