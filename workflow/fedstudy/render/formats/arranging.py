@@ -23,6 +23,14 @@ def arrange(figure: Figure) -> None:
     figure.set_layout_engine(None)
 
 
+def pin_unused_labels(figure: Figure) -> None:
+    """Matplotlib measures every tick to place an axis's label, even an empty one."""
+    for axes in figure.axes:
+        for axis in (axes.xaxis, axes.yaxis):
+            if not axis.get_label_text():
+                axis.set_label_coords(0, 0)
+
+
 def _names_overlap(axes: Axes) -> bool:
     if not isinstance(axes.xaxis.get_major_locator(), FixedLocator):
         return False

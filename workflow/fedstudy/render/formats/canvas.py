@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from fedstudy.render.formats.arranging import arrange
+from fedstudy.render.formats.arranging import arrange, pin_unused_labels
 from fedstudy.render.formats.bands import plot_band
 from fedstudy.render.formats.fonts import OWN_FONT, use_installed_fonts
 from fedstudy.render.formats.svg import STRATEGY, svg_source
@@ -50,6 +50,7 @@ LOOK = {
     "xtick.major.size": 0,
     "ytick.major.size": 0,
     "axes.titlepad": 4,
+    "axes.titley": 1.0,  # or matplotlib measures every tick to place a title, each time it draws
 }
 STAMP: dict[str, Any] = {"color": "firebrick", "fontsize": 7, "weight": "bold", "va": "bottom"}
 # seaborn's colour-blind palette, with its closest pairs far apart.
@@ -72,6 +73,7 @@ class Picture:
 
     def files(self) -> dict[str, bytes]:
         with self._drawn() as figure:
+            pin_unused_labels(figure)
             return {
                 figure_file(self.name, kind): self._saved(figure, kind) for kind in self.formats
             }
