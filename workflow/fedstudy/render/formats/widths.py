@@ -23,7 +23,8 @@ def width_of(text: str) -> int:
 
 
 def wrapped(text: str, width: int) -> str:
-    return fill(text, max(1, width * len(text) // max(1, width_of(text))))
+    letters = max(1, width * len(text) // max(1, width_of(text)))
+    return fill(text, letters, break_on_hyphens=False)
 
 
 @dataclass(frozen=True)
