@@ -4,17 +4,20 @@ import shutil
 from pathlib import Path
 
 from fedstudy.analysis.results import Results
+from fedstudy.core.files import write
 from fedstudy.core.locations import REFERENCE
 from fedstudy.render.final_message import final_message
-from fedstudy.running.folder import StudyFolder
+from fedstudy.running.folder import StudyFolder, collected_files
 from fedstudy.running.stages import STAGES, Files
 
 
 def redraw(path: Path) -> str:
     """Returns the closing message. The reference results are drawn in a copy."""
     if path.resolve() == REFERENCE:
-        copy = REFERENCE.with_name("reference-redrawn")
-        path = shutil.copytree(REFERENCE, copy, dirs_exist_ok=True)
+        path = REFERENCE.with_name("reference-redrawn")
+        for name in collected_files(Results(REFERENCE).study):
+            if (REFERENCE / name).exists():
+                write(path / name, (REFERENCE / name).read_bytes())
     draw_stages(StudyFolder(path))
     return final_message(path)
 
