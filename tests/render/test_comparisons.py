@@ -71,6 +71,28 @@ def test_personalised_methods_compete_by_their_clients_models(tmp_path):
     ]
 
 
+def test_every_table_has_the_same_winner_when_a_constant_answer_beats_the_clients(tmp_path):
+    def run(labels):
+        if labels["strategy"] == "A":
+            return {"client_accuracy": 0.6}
+        return {"personalised": True, "client_accuracy": 0.8, "constant_score": 0.9}
+
+    study = STUDY | {"seeds": [0], "experiments": {"e": ONE_SETTING}}
+    results = made_up(tmp_path, study, b_wins_when_skewed, run=run)
+    tables = tables_of(results)
+    assert lines_of(tables["e.methods"])[1::2] == ["Global B 70.00‡", "Clients' own B *80.00¶"]
+    assert lines_of(tables["e"])[1].startswith("D B 70.00‡ *80.00¶")
+    assert opening_of(results).startswith("B has the best mean accuracy of the clients' own")
+
+
+def test_values_that_include_zero_stay_apart(tmp_path):
+    listed = {"training": {"weight_decay": [1, 0, 0.001]}}
+    results = made_up(tmp_path, STUDY | {"experiments": {"e": ONE_SETTING | listed}})
+    [axes] = contents_of(results).pictures[0].draw().axes
+    ticks = sorted((tick.get_position()[0], tick.get_text()) for tick in axes.get_xticklabels())
+    assert ticks == [(0, "0"), (1, "0.001"), (2, "1")]
+
+
 def test_listed_values_go_across_and_along_the_axis(tmp_path):
     study = STUDY | {
         "seeds": [0, 1],
@@ -78,9 +100,9 @@ def test_listed_values_go_across_and_along_the_axis(tmp_path):
     }
     results = made_up(tmp_path, study, by_clients)
     table = tables_of(results)["e"]
-    assert (table.groups, table.columns[3:]) == ([("clients", 3)], ["10", "100", "50"])
-    assert "10 to 100 clients" in table.caption
-    assert lines_of(table)[0] == "D I A *85.00 ± 0.00 40.00 ± 0.00 65.00 ± 0.00"
+    assert (table.groups, table.columns[1:]) == ([("clients", 3)], ["10", "100", "50"])
+    assert "(D, I; e: 10 to 100 clients" in table.caption
+    assert lines_of(table)[0] == "A *85.00 ± 0.00 40.00 ± 0.00 65.00 ± 0.00"
 
     [axes] = contents_of(results).pictures[0].draw().axes
     assert axes.get_xscale() == "log"

@@ -109,7 +109,20 @@ def test_a_stored_folder_keeps_the_list_and_gets_one_table_and_one_plot(lab):
     assert "clients 3, 2" in tables["study.setup"].as_text()
     means = " ".join(f"{100 * mean:.2f}" for mean in results.summary["accuracy_mean"])
     assert (
-        lines_of(tables["e"])[0].translate(str.maketrans("", "", "*†¶")) == f"D IID FedAvg {means}"
+        lines_of(tables["e"])[0].translate(str.maketrans("", "", "*†¶")) == f"FedAvg {means}"
     )
     assert [picture.name for picture in stages.contents_of(results).pictures] == ["values-e"]
     assert "against clients" in (folder / "overview.txt").read_text()
+
+
+def test_a_files_name_never_depends_on_the_order_of_the_experiments():
+    labels = ["规模", "学习率", "a b", "a-b", "A-b", "other"]
+    first, second = (
+        Study.model_validate(
+            {"name": "s", "datasets": {"D": "mnist"}, "experiments": {one: {} for one in order}}
+        ).file_names()
+        for order in (labels, labels[::-1])
+    )
+    assert first == second
+    assert len({name.lower() for name in first.values()}) == len(labels)
+    assert (first["a-b"], first["other"]) == ("a-b", "other")

@@ -11,6 +11,7 @@ from fedstudy.render.contents import Contents, Finding
 from fedstudy.render.experiment import ExperimentResults
 from fedstudy.render.formats.table import counted, upper_bound
 from fedstudy.render.incomplete import notice
+from fedstudy.render.marks import may_lead
 from fedstudy.render.opening import VERDICTS, names
 from fedstudy.render.scores import Scores
 from fedstudy.render.topics.privacy import WEAK_EPSILON
@@ -102,7 +103,7 @@ def _leader(rivals: pd.DataFrame, scores: Scores) -> str:
 
 
 def _personalised_leader(rivals: pd.DataFrame, scores: Scores) -> str:
-    measured = rivals[~rivals["is_broken"] & ~rivals["reference"]]
+    measured = rivals[may_lead(rivals, "client_score")]
     measured = measured.dropna(subset="client_score_mean")
     if measured.empty or not rivals["personalised"].any():
         return ""

@@ -56,16 +56,21 @@ def _fewest_by_chance(study: Study, experiment: str) -> float:
     return expected - 3 * math.sqrt(expected * (1 - rate) / own.rounds)
 
 
-def symbols(row: Any) -> str:
-    sort = "§" if row.reference else "‡" if row.personalised else ""
-    return ("†" if row.is_broken else "") + ("¶" if row.is_trivial else "") + sort
+def symbols(row: Any, score: str | None = None) -> str:
+    """For one of the row's scores, or for its label.
+
+    In a personalised row, ‡ is about the global model and ¶ about the clients' own.
+    """
+    is_trivial = row.is_trivial and not (row.personalised and score == "score")
+    sort = "§" if row.reference else "‡" if row.personalised and score != "client_score" else ""
+    return ("†" if row.is_broken else "") + ("¶" if is_trivial else "") + sort
 
 
-def mark(row: Any) -> str:
-    """To follow the label or the accuracy of a row that `with_marks` gave."""
+def mark(row: Any, score: str | None = None) -> str:
+    """To follow the label or a score of a row that `with_marks` gave."""
     if pd.isna(row.fewer_clients):
-        return symbols(row)
-    return f"{symbols(row)} ({row.fewer_clients:g} a round)"
+        return symbols(row, score)
+    return f"{symbols(row, score)} ({row.fewer_clients:g} a round)"
 
 
 def without_mark(label: str) -> str:
@@ -73,9 +78,13 @@ def without_mark(label: str) -> str:
 
 
 def may_lead(rows: pd.DataFrame, score: str) -> pd.Series:
-    """Whether each row may be called the best. Personalised ones compete by `client_score`."""
+    """Whether each row may be called the best. Personalised ones compete by `client_score`.
+
+    Their ¶ is no bar to that, since their rivals are not held to the clients' own constant answers.
+    """
     if score == "client_score":
-        return ~(rows["is_broken"] | rows["is_trivial"] | rows["reference"])
+        is_trivial = rows["is_trivial"] & ~rows["personalised"]
+        return ~(rows["is_broken"] | is_trivial | rows["reference"])
     return rows["competes"]
 
 
@@ -107,7 +116,7 @@ def _constant_note(cells: pd.DataFrame, scores: Scores) -> str:
     return note
 
 
-def caveats(results: Results, rows: pd.DataFrame) -> list[str]:
+def caveats(results: Results, rows: pd.DataFrame, *, may_show_times: bool = True) -> list[str]:
     """The notes for a table of these rows."""
     summary = with_scores(results.summary)
     cells = summary.merge(rows[["experiment", "strategy"]].drop_duplicates())
@@ -124,7 +133,7 @@ def caveats(results: Results, rows: pd.DataFrame) -> list[str]:
     runs = results.runs.merge(rows[["experiment", "strategy"]].drop_duplicates())
     for column, words in (("hardware", "hardware"), ("engine", "training engines")):
         names = sorted({name for joined in runs[column] for name in joined.split(" + ")} - {""})
-        if len(names) > 1:
+        if may_show_times and len(names) > 1:
             notes.append(
                 f"These runs used different {words} ({'; '.join(names)}), so their times do not "
                 "compare."

@@ -74,6 +74,8 @@ def _best(experiment: ExperimentResults, score: str) -> str:
         if len(wins) > MOST_NAMES:
             parts.append(f"{counted(len(wins) - MOST_NAMES, 'other')} in at least one")
         text = f"{_joined(parts)}."
+        if wins.total() > len(whole):
+            text += " A tie counts for each."
     return text if may_lead(summary, score).all() else f"{text} Marked results do not compete."
 
 

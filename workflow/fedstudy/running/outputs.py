@@ -7,7 +7,7 @@ import re
 
 from fedstudy.render.outline import SETUP_TABLE, STILL_FORMATS, Outline, figure_file, table_files
 from fedstudy.replication import roles
-from fedstudy.study.schema import Study
+from fedstudy.study.schema import Study, plain_name
 
 # What release 0.1.0 wrote. These never change, whatever later releases draw.
 FIRST_RELEASE_FILES = (
@@ -56,7 +56,7 @@ def first_release_could_write(study: Study, path: str) -> bool:
 
     That release kept no list of what it wrote, so only its names tell its files from the user's.
     """
-    experiment = "|".join(map(re.escape, study.file_names().values()))
+    experiment = "|".join(rf"{re.escape(plain_name(label))}(-\d+)*" for label in study.experiments)
     patterns = [
         *FIRST_RELEASE_FILES,
         rf"tables/({experiment})(\.({FIRST_RELEASE_TABLES}))?\.tex",

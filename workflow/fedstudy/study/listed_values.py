@@ -63,7 +63,8 @@ def _check(place: Place, values: list[Any]) -> None:
         raise StudyMistakeError(
             place,
             "only clients, participation and the keys under training may list several values. "
-            "Give one value, or write an experiment for each",
+            "Write a training key as in 'training: {lr: [0.1, 0.01]}'. For any other, give one "
+            "value, or write an experiment for each",
         )
     if not 1 <= len(values) <= MOST_VALUES:
         raise StudyMistakeError(place, f"list 1 to {MOST_VALUES} values, not {len(values):,}")

@@ -155,5 +155,7 @@ def _mistake(error: ErrorDetails) -> StudyMistakeError:
         if error["type"] in ("model_type", "dict_type")
         else error["msg"]
     )
+    if error["type"] in ("float_type", "int_type") and isinstance(error["input"], list):
+        return StudyMistakeError(place, "give one number. To compare several, write a row for each")
     found = "nothing" if error["input"] is None else f"{error['input']!r:.80}"
     return StudyMistakeError(place, f"{expected.removeprefix('Input ')} (found {found})")

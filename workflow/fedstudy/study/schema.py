@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
@@ -10,6 +11,7 @@ from pydantic import Field, SerializeAsAny, field_serializer, field_validator, m
 
 from fedstudy.core.errors import suggest
 from fedstudy.core.metrics import is_reserved
+from fedstudy.core.specs import digest
 from fedstudy.study.attacks import ATTACKS, NoAttack, PluginAttack
 from fedstudy.study.dataset_kinds import DATASETS
 from fedstudy.study.datasets import DatasetKind, PluginDataset
@@ -227,15 +229,28 @@ class Study(Section):
         return rate if own.sampling == "poisson" and rate < 1 else None
 
     def file_names(self) -> dict[str, str]:
-        """A safe and distinct file name for each experiment, as typed and as unfolded."""
-        names: dict[str, str] = {}
-        for label in dict.fromkeys([*self.typed_experiments(), *self.experiments]):
-            plain = unicodedata.normalize("NFKD", label).encode("ascii", "ignore").decode()
-            name = re.sub(r"[^\w-]+", "-", plain).strip("-") or "experiment"
-            while name.lower() in map(str.lower, names.values()):
-                name += f"-{len(names) + 1}"
-            names[label] = name
-        return names
+        """A safe and distinct file name for each experiment, as typed and as unfolded.
+
+        None depends on their order, or a paper could come to input another experiment's table.
+        """
+        plain = {
+            label: plain_name(label) for label in [*self.typed_experiments(), *self.experiments]
+        }
+        uses = Counter(name.lower() for name in plain.values())
+        return {
+            label: name if uses[name.lower()] == 1 or label == name.lower() else _with_digest(label)
+            for label, name in plain.items()
+        }
+
+
+def plain_name(label: str) -> str:
+    """The label as a file's name."""
+    letters = unicodedata.normalize("NFKD", label).encode("ascii", "ignore").decode()
+    return re.sub(r"[^\w-]+", "-", letters).strip("-") or "experiment"
+
+
+def _with_digest(label: str) -> str:
+    return f"{plain_name(label)}-{digest(label)[:6]}"
 
 
 def share_of(clients: int, share: float) -> int:

@@ -13,7 +13,7 @@ from fedstudy.render.experiment import ExperimentResults
 from fedstudy.render.formats.canvas import Panels, Picture, log_scale, whole_rounds
 from fedstudy.render.formats.table import Row, Table, Text, number, texts
 from fedstudy.render.formats.units import heading
-from fedstudy.render.marks import caveats, mark, symbols
+from fedstudy.render.marks import caveats, mark, may_lead, symbols
 from fedstudy.render.score_axis import score_axis
 from fedstudy.render.scores import Scores, best_of
 from fedstudy.study.schema import AXIS_OF
@@ -104,9 +104,10 @@ def _numbers(row: Any, rivals: pd.DataFrame, metrics: list[str], scores: Scores)
     may_be_bold = {
         "score": rivals["competes"],
         "loss": rivals["competes"],
-        "client_score": ~rivals["is_broken"] & ~rivals["reference"],
+        "client_score": may_lead(rivals, "client_score"),
     }
-    marks = {"score": mark(row), "loss": symbols(row)}
+    marks = {"score": mark(row, "score"), "loss": symbols(row, "score")}
+    marks["client_score"] = "¶" if row.is_trivial and row.personalised else ""
 
     def written(name: str, value: float) -> str:
         return number(value, COLUMNS[name][1]) if name in COLUMNS else scores.text(row, value)

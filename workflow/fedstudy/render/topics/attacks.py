@@ -82,7 +82,7 @@ def _worst_cell(scores: Scores, cells: pd.DataFrame) -> str:
     row = next(worst_first.itertuples())
     success = cells[SUCCESS].max() if SUCCESS in cells else np.nan
     in_brackets = "" if np.isnan(success) else f" [{100 * success:.1f}]"
-    return scores.text(row, row.score_mean) + mark(row) + in_brackets
+    return scores.text(row, row.score_mean) + mark(row, "score") + in_brackets
 
 
 def figure(experiment: ExperimentResults) -> list[Picture]:
@@ -100,7 +100,7 @@ def _draw(experiment: ExperimentResults, panels: Panels) -> Figure:
         first = rows.iloc[0]
         metric = scores.of(first)
         strategies = rows["strategy"].unique()
-        marked = rows.assign(symbols=[symbols(row) for row in rows.itertuples()])
+        marked = rows.assign(symbols=[symbols(row, "score") for row in rows.itertuples()])
         grid = marked.pivot(index="strategy", columns="attack").loc[strategies]
         means = grid["score_mean"].reindex(columns=attacks).astype(float)
         signs = grid["symbols"].reindex(columns=attacks).astype(object)

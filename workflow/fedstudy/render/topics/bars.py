@@ -58,7 +58,7 @@ def _draw(experiment: ExperimentResults, panels: Panels) -> Figure:
             height = mean if np.isfinite(mean) else 0
             [bar] = axes.bar(x, height, width, linewidth=0.3, **looks[strategy])
             value = scores.brief(seeds.iloc[0], mean) if has_room else ""
-            _annotate(axes, bar, seeds["score"], value + symbols(seeds.iloc[0]))
+            _annotate(axes, bar, seeds["score"], value + symbols(seeds.iloc[0], "score"))
         room = max(8, panels.characters // len(distributions))
         axes.set_xticks(range(len(distributions)), [wrapped(one, room) for one in distributions])
         axes.xaxis.grid(visible=False)

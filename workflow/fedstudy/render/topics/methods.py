@@ -62,7 +62,10 @@ def comparison(
             )
     spread = " ± standard deviation" if len(experiment.seeds) > 1 else ""
     within = " within a block" if len(blocks) > 1 else ""
-    notes = [f"{experiment.over_seeds}{spread}. The best of each column{within} is in bold."]
+    notes = [f"{experiment.over_seeds}{spread}."]
+    if len(experiment.strategies) > 1:
+        notes.append(f"The best of each column{within} is in bold.")
+    notes += [*experiment.scores.notes, *caveats(experiment.results, summary, may_show_times=False)]
     if not experiment.is_whole:
         notes.append(MISSING_NOTE)
     return Table(
@@ -73,7 +76,7 @@ def comparison(
         labels=len(headings) + 1,
         repeated=len(headings),
         groups=groups,
-        notes=[*notes, *experiment.scores.notes, *caveats(experiment.results, summary)],
+        notes=notes,
         most_across=MOST_COLUMNS,
     )
 
@@ -84,13 +87,11 @@ def _column(experiment: ExperimentResults, labels: Labels, score: str) -> Row:
     rivals = summary[(summary[list(labels)] == list(labels.values())).all(axis=1)]
     scores = experiment.scores
     is_whole = len(rivals) == len(experiment.strategies)
-    best = leaders(rivals, scores, score) if is_whole else []
+    best = leaders(rivals, scores, score) if is_whole and len(rivals) > 1 else []
     entries = dict.fromkeys(experiment.strategies, Text(""))
     for row in rivals.itertuples():
         mean, std = getattr(row, f"{score}_mean"), getattr(row, f"{score}_std")
-        text = scores.spread(row, mean, std) + mark(row)
-        # The mark ‡ is about the global model.
-        text = text if score == "score" else text.replace("‡", "")
+        text = scores.spread(row, mean, std) + mark(row, score)
         entries[row.strategy] = Text(text, row.strategy in best)
     return list(entries.values())
 

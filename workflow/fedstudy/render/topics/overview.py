@@ -31,7 +31,7 @@ def _table(experiment: ExperimentResults, metric: str, words: str) -> Table:
     entries = {}
     for row in experiment.summary.itertuples():
         cell = tuple(getattr(row, name) for name in (*experiment.setting, "strategy"))
-        entries[cell] = scores.text(row, getattr(row, f"{metric}_mean")) + mark(row)
+        entries[cell] = scores.text(row, getattr(row, f"{metric}_mean")) + mark(row, metric)
     for labels in experiment.settings:
         columns.append(" ".join(labels))
         for strategy in rows:

@@ -28,11 +28,15 @@ def _written(value: float | str) -> str:
 def table(experiment: ExperimentResults) -> Table:
     key = experiment.listed[0].key
     columns = [(_written(one.value), {"experiment": one.label}) for one in experiment.listed]
+    # A label that all rows share goes into the caption, so that the table fits a narrow page.
+    down = [column for column in experiment.setting if len(experiment.axis(column)) > 1]
+    shared = [experiment.axis(column)[0] for column in experiment.setting if column not in down]
+    title = "; ".join(filter(None, [", ".join(shared), experiment.title]))
     whole = methods.comparison(
         experiment,
         name=experiment.table_name("values"),
-        caption=f"Final test {experiment.scores.in_unit} against {key} ({experiment.title})",
-        down=experiment.setting,
+        caption=f"Final test {experiment.scores.in_unit} against {key} ({title})",
+        down=down,
         across=columns,
         groups=[(key, len(columns))],
     )
@@ -91,24 +95,34 @@ def _gaps(finals: pd.DataFrame, places: dict[str, float]) -> pd.DataFrame:
 
 
 def _places(experiment: ExperimentResults) -> list[float]:
-    """Of the values along the axis. Names, such as those of optimisers, are evenly spaced."""
+    """Of the values along the axis. Those that fit no scale are evenly spaced."""
     values = [one.value for one in experiment.listed]
-    return list(range(len(values))) if isinstance(values[0], str) else values
+    if isinstance(values[0], str):
+        return list(range(len(values)))
+    if 0 in values and _spans_a_factor_of_ten([value for value in values if value]):
+        return [sorted(values).index(value) for value in values]
+    return values
+
+
+def _spans_a_factor_of_ten(values: list[float]) -> bool:
+    return 0 < LOG_SCALE_FROM * min(values) <= max(values) * (1 + 1e-9)
 
 
 def _draw(experiment: ExperimentResults, panels: Panels) -> Figure:
     places = _places(experiment)
-    is_logarithmic = 0 < LOG_SCALE_FROM * min(places) <= max(places) * (1 + 1e-9)
+    is_logarithmic = _spans_a_factor_of_ten(places)
     for axes, rows in panels:
         experiment.styles.plot_bands(axes, rows, "value", "score", markevery=1)
         _mark_values(experiment, axes, is_logarithmic=is_logarithmic)
     x = experiment.listed[0].key + (" (log scale)" if is_logarithmic else "")
-    y = score_axis(panels, experiment.scores)
+    words = "client {}" if has_personalised_method(experiment.summary) else "{}"
+    y = score_axis(panels, experiment.scores, words=words)
     return panels.finish(x, y, experiment.styles.legend(panels.frame))
 
 
 def _mark_values(experiment: ExperimentResults, axes: Axes, *, is_logarithmic: bool) -> None:
     if is_logarithmic:
         log_scale(axes, "x")
-    if len(experiment.listed) <= MOST_TICKS:
-        axes.set_xticks(_places(experiment), [_written(one.value) for one in experiment.listed])
+    values, places = [one.value for one in experiment.listed], _places(experiment)
+    if len(values) <= MOST_TICKS or places != values:
+        axes.set_xticks(places, list(map(_written, values)))
