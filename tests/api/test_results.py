@@ -52,11 +52,12 @@ def test_frames_and_a_plugins_model_as_it_was_trained(lab):
     torch.testing.assert_close(results.inputs(raw), by_hand)
     torch.testing.assert_close(results.test_set(), (by_hand, torch.from_numpy(labels)))
     answers = results.predict(raw, strategy="B", seed=0)
-    assert np.mean(answers == labels.astype(str)) == results.runs["accuracy"][2]
+    assert np.mean(answers == labels) == results.runs["accuracy"][2]
 
     for call, message in [
         (lambda: results.model(seed=0), r"2 runs fit. Also give strategy= one of \['1', 'B'\]"),
         (lambda: results.model(strategy="C"), "no run has the strategy 'C'"),
+        (lambda: results.model(strategy="B", seed=0, client=3), "has no client '3'"),
         (lambda: results.model(stratgy="B"), "Did you mean 'strategy'"),
         (lambda: results.inputs(raw / 255), "whole numbers from 0 to 255"),
         (lambda: results.inputs(raw[:, :20]), r"shaped \(example, 28, 28, 1\)"),
@@ -77,7 +78,7 @@ def test_each_clients_own_model_on_new_rows_of_a_table(lab, row):
     recorded = results.per_client.set_index("client")["client_accuracy"]
     for hospital, rows in table.groupby("hospital"):
         answers = results.predict(rows, client=hospital)
-        assert np.mean(answers == rows["disease"].astype(str)) == pytest.approx(recorded[hospital])
+        assert np.mean(answers == rows["disease"]) == pytest.approx(recorded[hospital])
     with pytest.raises(fedstudy.UserError, match="give client="):
         results.inputs(table)
     if row != only("ditto"):

@@ -4,7 +4,7 @@ import sys
 
 import nbformat
 import pytest
-from helpers import ROOT, SLOW, write_npz
+from helpers import ROOT, SLOW, with_model, write_npz
 from nbclient import NotebookClient
 
 import fedstudy
@@ -21,7 +21,7 @@ study = {
 try:
     fedstudy.run(study, seeds=range(1), cores=1, quiet=True)
 except fedstudy.RunsFailedError as error:
-    print(error.folder, error)
+    print(error.results, error)
 """
 CELLS = [
     "import fedstudy",
@@ -49,13 +49,15 @@ def test_importing_fedstudy_imports_no_library():
     assert imported - sys.stdlib_module_names == {"fedstudy"}
 
 
-def test_a_script_without_a_main_guard_runs_a_plugin_and_learns_what_failed(tmp_path):
-    write_npz(tmp_path / "d.npz")
+def test_a_script_without_a_main_guard_runs_a_plugin_and_learns_what_failed(lab, tmp_path):
+    earlier = lab.draw(name="study", **with_model("linear"))
     (tmp_path / "slow.py").write_text(SLOW)
     (tmp_path / "script.py").write_text(SCRIPT)
     output = python(tmp_path, "script.py")
-    assert output.startswith("results/study not all of results/study could be made.\nFailed: run")
+    assert output.startswith("None not all of results/study could be made.\nFailed: run")
     assert "out of biscuits" in output
+    with pytest.warns(UserWarning, match="holds earlier results"):
+        fedstudy.load(earlier)
     assert not list(tmp_path.glob(".fedstudy*"))
 
 

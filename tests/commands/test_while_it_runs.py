@@ -19,10 +19,12 @@ from helpers import (
     start,
     study,
     wait_for,
+    with_model,
     write_study,
 )
 
 from fedstudy.analysis.results import read_csv
+from fedstudy.core.errors import UserError
 from fedstudy.planning.jobs import Jobs
 from fedstudy.running.status import Status
 from fedstudy.scheduling.watch import Outlook, RunState
@@ -115,6 +117,22 @@ def test_a_failure_in_tuning_leaves_the_other_rows_their_tables_until_it_is_mend
     assert "Incomplete" not in reproduce(tmp_path, "s.yaml", "--until", "summarise")
     assert len(read_csv(folder / "summary.csv")) == 2
     assert not (folder / "missing.csv").exists()
+
+
+def test_a_killed_job_counts_as_failed_everywhere(tmp_path):
+    killing = "import signal; os.kill(os.getpid(), signal.SIGKILL)"
+    (tmp_path / "slow.py").write_text(SLOW.replace('raise ValueError("out of biscuits")', killing))
+    write_study(tmp_path, study(strategies={"S": "slow.py:Broken"}))
+    output = reproduce(tmp_path, "s.yaml", code=1)
+    assert "run main / D / IID / S / seed 0 failed: it was killed" in output
+    assert re.search(r"failed +0/2 .* it was killed", fedstudy(tmp_path, "status"))
+    assert "--config changes" in fedstudy(tmp_path, "status", "--config", "seeds=[1]", code=2)
+
+
+def test_a_forgotten_breakpoint_is_named(lab):
+    lab.write("m.py", "def net():\n    breakpoint()\n")
+    with pytest.raises(UserError, match=r"m\.py, line 2: breakpoint\(\) works only under"):
+        lab.plan(**with_model("m.py:net"))
 
 
 def test_the_time_left_weighs_each_run_by_what_its_rounds_cost(lab):

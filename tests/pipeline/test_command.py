@@ -11,6 +11,7 @@ from helpers import (
     ROOT,
     SLOW,
     copy_checkout,
+    fedstudy,
     finish,
     logs,
     numbers,
@@ -197,7 +198,7 @@ def test_an_installed_copy_works_in_an_empty_folder_with_a_space(tmp_path, origi
     subprocess.run([*pip, "install", *options, "--target", site, source], check=True)
     work.mkdir()
 
-    def fedstudy(*arguments):
+    def installed(*arguments):
         environment = os.environ | {"PYTHONPATH": str(site)}
         done = subprocess.run(
             [site / "bin/fedstudy", *arguments],
@@ -210,12 +211,12 @@ def test_an_installed_copy_works_in_an_empty_folder_with_a_space(tmp_path, origi
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    assert fedstudy("init") == (ROOT / "studies/quick.yaml").read_text().replace(
+    assert installed("init") == (ROOT / "studies/quick.yaml").read_text().replace(
         "name: quick\n", ""
     )
-    assert "tuning_seeds" in json.loads(fedstudy("schema"))["properties"]
+    assert "tuning_seeds" in json.loads(installed("schema"))["properties"]
     smaller = "experiments={main: {rounds: 1, strategies: [FedAvg], distributions: [IID]}}"
-    assert "Results are in" in fedstudy("run", "quick", "--config", "seeds=[0]", smaller)
+    assert "Results are in" in installed("run", "quick", "--config", "seeds=[0]", smaller)
     commits = json.loads((work / "results/quick/provenance.json").read_text())["commits"]
     assert len(commits) == (origin == "git")
 
@@ -312,6 +313,8 @@ def test_ctrl_c_stops_the_jobs_and_says_only_that(tmp_path):
     assert output.splitlines()[-1].startswith("Interrupted. Finished work is kept")
     assert "Exception" not in output
     lock(next(tmp_path.glob("results/cache/runs/*/lock")), wait=True).close()  # the job has gone
+    assert "There is nothing to delete" in fedstudy(tmp_path, "clean")
+    assert re.search(r"to do +[012]/4 .* was stopped", fedstudy(tmp_path, "status", "results/s"))
 
 
 def test_a_file_that_a_plugin_leaves_open_is_written(tmp_path):

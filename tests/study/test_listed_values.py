@@ -108,9 +108,7 @@ def test_a_stored_folder_keeps_the_list_and_gets_one_table_and_one_plot(lab):
     assert list(tables) == ["study.setup", "e"]
     assert "clients 3, 2" in tables["study.setup"].as_text()
     means = " ".join(f"{100 * mean:.2f}" for mean in results.summary["accuracy_mean"])
-    assert (
-        lines_of(tables["e"])[0].translate(str.maketrans("", "", "*†¶")) == f"FedAvg {means}"
-    )
+    assert lines_of(tables["e"])[0].translate(str.maketrans("", "", "*†¶")) == f"FedAvg {means}"
     assert [picture.name for picture in stages.contents_of(results).pictures] == ["values-e"]
     assert "against clients" in (folder / "overview.txt").read_text()
 

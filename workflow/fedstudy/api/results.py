@@ -14,6 +14,7 @@ from fedstudy.analysis.scores import for_file
 from fedstudy.analysis.summary import pool, summarise
 from fedstudy.core.errors import UserError, suggest
 from fedstudy.core.locations import study_file
+from fedstudy.running.folder import StudyFolder
 from fedstudy.study.reading import StudyFile
 
 if TYPE_CHECKING:
@@ -61,6 +62,9 @@ class StudyResults:
         )
         self.missing = stored.missing.copy()
         self.provenance = stored.provenance
+        if StudyFolder(self.folder).is_superseded:
+            message = f"{folder} holds earlier results, which the last command did not replace"
+            warnings.warn(message, stacklevel=3)
         if len(self.missing):
             message = f"{folder} is incomplete: `missing` lists {len(self.missing)} of its runs"
             warnings.warn(message, stacklevel=3)

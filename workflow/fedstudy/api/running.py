@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, cast
 from fedstudy.core.errors import UserError
 from fedstudy.core.locations import PACKAGE, study_file
 from fedstudy.core.specs import digest
+from fedstudy.running.folder import StudyFolder
 from fedstudy.scheduling.bar import TERMINAL_VARIABLE
 from fedstudy.study.reading import StudyFile
 
@@ -26,11 +27,11 @@ MISTAKE = 2  # the command's exit status when it refuses a study
 
 
 class RunsFailedError(UserError):
-    """Some jobs failed. `fedstudy.load(error.folder)` opens the cells that finished, if any did."""
+    """Some jobs failed. `results` has the cells that finished, and is None if there are none."""
 
-    def __init__(self, message: str, folder: Path) -> None:
+    def __init__(self, message: str, results: "StudyResults | None") -> None:
         super().__init__(message)
-        self.folder = folder
+        self.results = results
 
 
 def run(
@@ -65,7 +66,9 @@ def run(
             raise UserError(output.rpartition("error: ")[2].strip())
     if status:
         failures = output[output.find("Failed: ") :] if "Failed: " in output else output[-2000:]
-        raise RunsFailedError(f"not all of {folder} could be made.\n{failures.strip()}", folder)
+        has_results = (folder / "runs.csv").exists() and not StudyFolder(folder).is_superseded
+        results = StudyResults(folder, path.absolute().parent) if has_results else None
+        raise RunsFailedError(f"not all of {folder} could be made.\n{failures.strip()}", results)
     return StudyResults(folder, path.absolute().parent)
 
 

@@ -1,5 +1,6 @@
 """A finished run in the cache, from which its models are built again."""
 
+import re
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,6 @@ from fedstudy.core.forms import CLASSES, IMAGES, REGRESSION
 from fedstudy.core.randomness import derived_seed
 from fedstudy.core.settings import InputSettings
 from fedstudy.core.specs import Component, RunSpec
-from fedstudy.data.client_tests import has_real_clients
 from fedstudy.data.store import Dataset, Partition
 from fedstudy.planning.layout import Cache
 from fedstudy.running.checkpoints import DAMAGE, Checkpoint
@@ -40,6 +40,7 @@ class StoredRun:
     def __init__(self, results: Results, row: pd.Series, study_folder: Path) -> None:
         self.row = row
         self.dataset_row = results.study.datasets[row["dataset"]]
+        self.has_real_clients = results.study.distributions[row["distribution"]].kind == "given"
         self.facts = results.provenance["datasets"][row["dataset"]]
         self.name = f"{row['key']}/{results.study.experiments[row['experiment']].rounds}"
         self.cache = _cache_with(self.name, results.folder)
@@ -100,17 +101,17 @@ class StoredRun:
 
     def _own_model(self, client: str | int) -> nn.Module:
         """This unpickles the run's state, as resuming does."""
+        number = self._client_number(client)
         if not self.row["personalised"]:
             return self._global_model()
         from fedstudy.federation.simulation import Simulation  # Flower is slow to import
 
         spec = RunSpec(**self.spec).changed(engine="plain")
-        partition = self._partition(spec)
         with self.code.plugins() as plugins:
-            simulation = Simulation(spec, self.dataset, partition, CPU, plugins)
+            simulation = Simulation(spec, self.dataset, self._partition(spec), CPU, plugins)
             simulation.state = self.checkpoint.restore()
             simulation.grid.states.folder = self.cache.client_files(self.name)
-            return simulation.own_model(self._client_number(client, partition))
+            return simulation.own_model(number)
 
     def _partition(self, spec: RunSpec) -> Partition:
         path = self.cache.partition(spec.partition.key)
@@ -118,10 +119,10 @@ class StoredRun:
             raise UserError("the cache has lost this run's partition. Run the study again")
         return Partition.open(path)
 
-    def _client_number(self, client: str | int, partition: Partition) -> int:
+    def _client_number(self, client: str | int) -> int:
         """Clients go by what per_client.csv calls them."""
-        names = [str(number) for number in range(len(partition.counts))]
-        if has_real_clients(self.dataset, partition) and self.dataset.client_names:
+        names = [str(number) for number in range(self.spec["partition"]["clients"])]
+        if self.has_real_clients and self.dataset.client_names:
             names = self.dataset.client_names
         if str(client) not in names:
             raise UserError(f"this run has no client '{client}'. {suggest(client, names[:50])}")
@@ -147,7 +148,7 @@ class StoredRun:
         if self.dataset.task == REGRESSION:
             return task.for_metrics(scores, targets)[0].numpy()
         best = scores.argmax(dim=-1).numpy()
-        return np.array(self.dataset.classes)[best] if self.dataset.task == CLASSES else best
+        return _as_labels(self.dataset.classes)[best] if self.dataset.task == CLASSES else best
 
     def _task(self) -> Task:
         if not self.spec.get("task"):
@@ -164,6 +165,15 @@ class StoredRun:
     @staticmethod
     def _all(examples: Examples) -> Tensor:
         return examples.inputs.plain(torch.arange(len(examples.targets)))
+
+
+def _as_labels(classes: list[str]) -> np.ndarray:
+    """In the type that pandas gives such a column, so that answers compare equal with it."""
+    if all(re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?", name) for name in classes):
+        return pd.to_numeric(np.array(classes, dtype=object))
+    if sorted(map(str.lower, classes)) == ["false", "true"]:
+        return np.array([name.lower() == "true" for name in classes])
+    return np.array(classes)
 
 
 def _cache_with(run: str, folder: Path) -> Cache:

@@ -34,6 +34,8 @@ class Found:
 
 def find_study(typed: str | None, overrides: Mapping[str, Any]) -> Found:
     """A running study is taken as it was started, since its file may have been edited since."""
+    if (typed is None and overrides.keys() - {"results_dir"}) or (overrides and _is_folder(typed)):
+        raise UserError("--config changes a study file. Name that file, or leave --config out")
     if typed is None:
         return Found(_stored_plan(_last_started(results_dir_of(None, overrides))))
     if _is_folder(typed):
@@ -55,8 +57,8 @@ def results_dir_of(typed: str | None, overrides: Mapping[str, Any]) -> Path:
     return Path(StudyFile(study_file(typed), overrides).study.results_dir).expanduser()
 
 
-def _is_folder(typed: str) -> bool:
-    return typed not in bundled_studies() and Path(typed).is_dir()
+def _is_folder(typed: str | None) -> bool:
+    return typed is not None and typed not in bundled_studies() and Path(typed).is_dir()
 
 
 def _layout_of(folder: Path) -> Layout:
@@ -81,7 +83,7 @@ def _stored_plan(folder: Path) -> Plan:
     except (OSError, ValueError) as error:
         raise UserError(
             f"the cache beside {folder} has no plan for it that this fedstudy can read. Name the "
-            "study's file or, if it is just starting, try again"
+            f"study's file, or draw the folder as it is with 'fedstudy run {folder}'"
         ) from error
     # The plan's own path is relative to the folder in which the study was started.
     layout = plan.layout.model_copy(update={"results_dir": here.results_dir})

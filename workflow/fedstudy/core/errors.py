@@ -19,6 +19,11 @@ class UserError(Exception):
         self.about = about
 
 
+def refuse_breakpoint() -> None:
+    """A job's `breakpoint()`. The debugger would wait for input that can never come."""
+    raise UserError("breakpoint() works only under `fedstudy debug`. Use that, or remove it")
+
+
 def suggest(wrong: object, choices: Iterable[str]) -> str:
     """Name the choice that is nearest to a mistyped word, and then all the choices."""
     choices = list(choices)

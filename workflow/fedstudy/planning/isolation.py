@@ -32,9 +32,11 @@ PRELOADED = ["torch", "flwr.serverapp.strategy", "flwr.clientapp.mod", "pydantic
 
 
 def training_environment() -> dict[str, str]:
-    """Compiled kernels depend on no study, so all of a user's studies share them."""
+    """For processes that no terminal reaches."""
+    # Compiled kernels depend on no study, so all of a user's studies share them.
     kernels = os.getenv("FEDSTUDY_KERNELS") or str(user_cache_path("fedstudy") / "kernels")
-    return TRAINING_ENVIRONMENT | {"FEDSTUDY_KERNELS": kernels}
+    on_breakpoint = "fedstudy.core.errors.refuse_breakpoint"
+    return TRAINING_ENVIRONMENT | {"FEDSTUDY_KERNELS": kernels, "PYTHONBREAKPOINT": on_breakpoint}
 
 
 def in_child(function: str, *arguments: Any) -> Any:

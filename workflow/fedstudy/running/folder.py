@@ -78,6 +78,21 @@ class StudyFolder:
                     write(copy, (self.path / name).read_bytes())
                     print(f"{name} was changed; that version is kept as {copy}", file=sys.stderr)
 
+    def begin(self, plan: str) -> None:
+        """Note that a command has set out to make this plan's results.
+
+        The manifest also keeps the folder there: Snakemake deletes an empty one when jobs fail,
+        and `fedstudy clean` spares only the runs of studies that have a folder.
+        """
+        with self._changing() as stages:
+            if COLLECT in stages:
+                stages[COLLECT]["superseded"] = stages[COLLECT]["plan"] != plan
+
+    @property
+    def is_superseded(self) -> bool:
+        """Whether the results are from before a command that has not got as far as its own."""
+        return bool(self._stages().get(COLLECT, {}).get("superseded"))
+
     def adopt(self) -> None:
         """Give a folder of release 0.1.0 a manifest, before any of its files is replaced."""
         if self._stages():

@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
@@ -12,9 +13,11 @@ from rich.text import Text
 
 from fedstudy.running.status import Status
 from fedstudy.scheduling.watch import Outlook
+from fedstudy.scheduling.wording import in_columns
 
 TERMINAL_VARIABLE = "TTY_COMPATIBLE"  # rich's own way to say that a pipe leads to a terminal
 BAR_WIDTH = 20
+NARROW = 60  # columns, below which a run's line has only its round
 SPARE_LINES = 4  # of the screen, since a display that is higher than it cannot be redrawn
 
 
@@ -48,28 +51,35 @@ class Bar:
             handler.setStream(sys.stderr)
 
     def show(self, outlook: Outlook, other_jobs: list[Status]) -> None:
-        room = max(1, self.live.console.height - SPARE_LINES)
-        self.live.update(_picture(outlook, other_jobs, room), refresh=True)
+        width, height = self.live.console.size
+        room = max(1, height - SPARE_LINES)
+        self.live.update(_picture(outlook, other_jobs, width, room), refresh=True)
 
     def close(self) -> None:
         self.live.stop()
         self._redirect_logging()
 
 
-def _picture(outlook: Outlook, other_jobs: list[Status], room: int) -> RenderableType:
+def _picture(outlook: Outlook, other_jobs: list[Status], width: int, room: int) -> RenderableType:
     """Labels go in as `Text`, or rich would read their brackets as styles."""
-    whole = Table.grid(Column(width=BAR_WIDTH), Column(no_wrap=True), padding=(0, 1))
+    whole = Table.grid(Column(width=min(BAR_WIDTH, width // 4)), Column(), padding=(0, 1))
     whole.add_row(ProgressBar(total=1, completed=outlook.share_done), Text(outlook.line()))
     lines = [(status.title, status.message) for status in other_jobs]
     for run in outlook.runs:
         if run.status.state == "running":
             rounds = f"round {run.status.round}/{run.job.spec.rounds}"
             left = outlook.time_left(run)
-            details = "  ".join(filter(None, [rounds, run.score, left and f"{left} left"]))
+            extras = [run.score, left and f"{left} left"] if width >= NARROW else []
+            details = "  ".join(filter(None, [rounds, *extras]))
             lines.append((" / ".join(run.entry.words()), run.status.message or details))
     if len(lines) > room:
         lines[room:] = [(f"and {len(lines) - room} more", "")]
-    jobs = Table.grid(Column(), Column(no_wrap=True), padding=(0, 2))
-    for title, details in lines:
-        jobs.add_row(Text(f"  {title}", no_wrap=True, overflow="ellipsis"), Text(details))
-    return Group(whole, jobs)
+    longest = max((len(details) for _, details in lines), default=0)
+    for_titles = max(width // 2, width - longest - 4)
+    rows = in_columns([("", _end_of(title, for_titles), details) for title, details in lines])
+    return Group(whole, *(Text(row, no_wrap=True, overflow="ellipsis") for row in rows))
+
+
+def _end_of(title: str, width: int) -> str:
+    """The strategy and the seed come last, and matter most."""
+    return title if cell_len(title) <= width else "…" + set_cell_size(title[::-1], width - 1)[::-1]

@@ -162,8 +162,7 @@ class Invocation:
         """Called just before the first job."""
         with _without_traceback():
             self._lock_study()
-            self.folder.adopt()
-            self.folder.path.mkdir(exist_ok=True)  # from now on, `fedstudy clean` spares its runs
+            self.folder.begin(self.plan.key)
             take_folder(self.plan, self.planned.file.path)
             links.remove_other_links(self.jobs)
             self._write_workspace()

@@ -5,9 +5,11 @@ import logging
 import signal
 import sys
 import time
+from dataclasses import replace
 from itertools import count
 from threading import Event, Thread
 
+from fedstudy.core.files import write
 from fedstudy.planning.jobs import Jobs, RunJob
 from fedstudy.running.status import Status
 from fedstudy.scheduling.bar import Bar, is_on_terminal
@@ -19,6 +21,7 @@ LOG_SECONDS = 5  # between lines about a download
 LOOKS_PER_LINE = 6  # in a log, between lines about the runs
 MOST_SHARE_OF_A_CORE = 0.02  # for looking, which takes longer the more runs a study has
 MOST_FAILURES_SHOWN = 10
+JOB_ERROR = "job_error"  # the event that Snakemake logs when a job fails, here or on a cluster
 KILLED = "it was killed: out of time, memory or disk, or cancelled"
 # Snakemake prints these however quiet it is told to be.
 CHATTER = (
@@ -31,6 +34,7 @@ CHATTER = (
     ),
     *("Assuming unrestricted", "Building DAG", "Using shell", "Conda environments: ignored"),
     "Exiting because a job execution failed",
+    "Warning: the following output files of rule",  # which `fedstudy report` has written meanwhile
 )
 
 
@@ -71,9 +75,23 @@ class Progress:
 
     def _is_worth_showing(self, record: logging.LogRecord) -> bool:
         """`failures` says why a job of ours failed, where Snakemake would only show its command."""
+        if getattr(record, "event", None) == JOB_ERROR:
+            self._note_failure(list(map(str, getattr(record, "log", []))))
         text = str(record.msg)
         is_failed_job = "CalledProcessError" in text and self._launcher in text
         return not (self.is_interrupted or is_failed_job)
+
+    def _note_failure(self, logs: list[str]) -> None:
+        """A job that was killed could not say so in its status file."""
+        for path, status in self.watch.statuses().items():
+            if status.log in logs and status.state == "running" and not self.is_interrupted:
+                killed = replace(status, state="failed", message=KILLED)
+                write(path, killed.as_json().encode(), durable=False)
+        self._say_failures()
+
+    def _say_failures(self) -> None:
+        failed = (one for one in self.watch.statuses().values() if one.state == "failed")
+        self._say_once([f"{one.title} failed: {one.message}" for one in failed])
 
     def _interrupt(self, *_: object) -> None:
         self.is_interrupted = True
@@ -89,9 +107,7 @@ class Progress:
 
     def _look(self, *, is_line_due: bool) -> None:
         statuses = self.watch.statuses()
-        failed = [status for status in statuses.values() if status.state == "failed"]
         self._say_once([status.notice for status in statuses.values()])
-        self._say_once([f"{one.title} failed: {one.message}" for one in failed])
         other_jobs = [
             status
             for path, status in statuses.items()
