@@ -69,7 +69,7 @@ def test_datasets_with_different_metrics_are_ranked_apart_and_never_pooled(tmp_p
     assert results.pooled["difference"].isna().all()
     tables = tables_of(results)
     assert "e.pooled" not in tables
-    worst_cases = [line.split()[-1] for line in lines_of(tables["e.attacks"])]
+    worst_cases = [line.split()[-2] for line in lines_of(tables["e.attacks"])]
     assert worst_cases == ["201.0", "*152.0", "313.0", "50.25", "38.00", "*78.25"]
     assert "P, RMSE (lower is better); H, AUC in %" in " ".join(tables["e"].notes)
 

@@ -176,6 +176,9 @@ def test_a_bare_name_is_a_kind(plan):
 
 @pytest.mark.parametrize("name", bundled_studies())
 def test_bundled_studies_are_valid(name, tmp_path):
-    plan = make_plan(bundled_studies()[name], {"results_dir": tmp_path}).plan
+    overrides = {"results_dir": tmp_path}
+    if name == "check-karimireddy":  # planning tries its own distribution, and must not download
+        overrides["datasets"] = {"MNIST": {"kind": "fashion-mnist-sample"}}
+    plan = make_plan(bundled_studies()[name], overrides).plan
     assert plan.study.name == name
     assert name != "paper" or len(plan.runs) == 192

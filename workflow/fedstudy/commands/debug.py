@@ -21,7 +21,7 @@ from fedstudy.planning.datasets import load_plugin_dataset, source_of
 from fedstudy.planning.expansion import Cell
 from fedstudy.planning.layout import Cache
 from fedstudy.planning.planner import identify_datasets
-from fedstudy.planning.real_clients import REAL_CLIENTS, with_real_clients
+from fedstudy.planning.real_clients import with_real_clients
 from fedstudy.planning.trials import check_arguments
 from fedstudy.running.run import log_line
 from fedstudy.study.reading import StudyFile
@@ -56,7 +56,9 @@ def debug(path: Path, overrides: Mapping[str, Any], asked: Mapping[str, Any]) ->
     """
     file = StudyFile(path, overrides)
     study_folder = path.absolute().parent.resolve()
-    labels = _labels(file.study, asked)
+    # A study that names no distribution gets one only when its data has been read.
+    is_open = "distributions" not in file.study.model_fields_set
+    labels = _labels(file.study, {**asked, "distribution": None} if is_open else asked)
     with Plugins(study_folder, watch=False) as plugins:
         components = LocalComponents(study_folder, plugins)
         with file.with_line_numbers(), TemporaryDirectory(prefix="fedstudy-") as scratch:
@@ -64,7 +66,7 @@ def debug(path: Path, overrides: Mapping[str, Any], asked: Mapping[str, Any]) ->
             study = _with_one_cell(file.study, labels)
             sources, _ = identify_datasets(study, components, cache)
             study = with_real_clients(study, sources)
-            labels = _labels(study, asked)  # the data may have brought a distribution of its own
+            labels = _labels(study, asked)
             source = sources[labels["dataset"]]
             cell = Cell(study, labels, source, components, cache, library_versions())
             candidate = _candidate(study, labels["strategy"], asked["point"])
@@ -106,14 +108,11 @@ def _labels(study: Study, asked: Mapping[str, Any]) -> dict[str, str]:
     given = {name: asked[name] for name in LABELS if asked[name] is not None}
     for name, label in given.items():
         known = getattr(study, AXIS_OF.get(name, "experiments"))
-        is_left_to_data = name == "distribution" and "distributions" not in study.model_fields_set
-        if label not in known and not (is_left_to_data and label == REAL_CLIENTS):
+        if label not in known:
             raise UserError(f"the study has no {name} '{label}'. {suggest(label, known)}")
     for experiment in study.experiments:
         choices = {name: study.axis(experiment, axis) for name, axis in AXIS_OF.items()}
         choices = {"experiment": [experiment], **choices}
-        if "distributions" not in study.model_fields_set:
-            given.pop("distribution", None)
         if all(label in choices[name] for name, label in given.items()):
             return {name: given.get(name, labels[0]) for name, labels in choices.items()}
     raise UserError(f"no experiment has all of {', '.join(given.values())}")

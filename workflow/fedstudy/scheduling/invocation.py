@@ -243,6 +243,8 @@ class Invocation:
 
     def _report_results(self) -> None:
         if self.folder.is_drawn(self.plan.key):
+            if self.folder.is_superseded:  # by a change to the study that has since been undone
+                self.folder.begin(self.plan.key)
             # Without jobs, standard output may be carrying Snakemake's --dag or --summary.
             print(final_message(self.folder.path), file=sys.stdout if self.progress else sys.stderr)
 
