@@ -70,7 +70,7 @@ def test_datasets_with_different_metrics_are_ranked_apart_and_never_pooled(tmp_p
     tables = tables_of(results)
     assert "e.pooled" not in tables
     worst_cases = [line.split()[-2] for line in lines_of(tables["e.attacks"])]
-    assert worst_cases == ["201.0", "*152.0", "313.0", "50.25", "38.00", "*78.25"]
+    assert worst_cases == ["*152.0", "201.0", "313.0", "*78.25", "50.25", "38.00"]
     assert "P, RMSE (lower is better); H, AUC in %" in " ".join(tables["e"].notes)
 
 
