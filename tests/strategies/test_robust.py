@@ -10,10 +10,12 @@ from hypothesis import strategies as st
 from strategies.test_rules import ROBUST, RULES, TWO, Bench, N, clipped
 
 from fedstudy.core.errors import UserError
+from fedstudy.federation.messages import as_reply
 from fedstudy.strategies import geometric_median
 from fedstudy.strategies.mean_around_median import mean_near_median
 from fedstudy.strategies.minimum_diameter import tightest_subset
 from fedstudy.strategies.preaggregation import Preaggregated
+from fedstudy.strategies.updates import Updates
 
 UPDATES = np.random.default_rng(3).normal(size=(N, 10))
 NNM = {"kind": "nnm", **TWO}
@@ -96,6 +98,16 @@ def test_buffers_stay_among_the_honest(row, lie):
     sent = np.array([[lie, lie], [lie, 2], [1, 1], [2, 2], [3, 3]])
     merged = bench_for(*row).strategy.merge_buffer(sent, [1e15, 1e15, 1, 1, 1])
     assert ((merged >= 1) & (merged <= 3)).all()
+
+
+@pytest.mark.parametrize(
+    ("beta", "clients", "cut"), [(0.29, 100, 29), (0.35, 180, 63), (0.2899, 100, 28), (0, 3, 0)]
+)
+def test_the_trimmed_mean_cuts_beta_as_it_was_typed(beta, clients, cut):
+    rule = Bench("trimmed-mean", beta=beta).strategy
+    values = np.arange(clients, dtype="f") ** 2
+    updates = Updates([as_reply({"w": value[None]}) for value in values], {"w": np.zeros(1, "f")})
+    assert rule.update_from(updates) == pytest.approx([values[cut : clients - cut].mean()], 1e-5)
 
 
 def test_fltrust_stays_put_when_it_trusts_no_client():

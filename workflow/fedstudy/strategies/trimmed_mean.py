@@ -1,5 +1,7 @@
 """The mean in each coordinate, without the extremes."""
 
+import math
+
 import numpy as np
 
 from fedstudy.strategies.robust import Robust
@@ -17,7 +19,8 @@ class TrimmedMean(Robust):
         self.beta = beta
 
     def update_from(self, updates: Updates) -> np.ndarray:
-        cut = int(self.beta * len(updates))
+        # In floats, 0.29 * 100 is one rounding step short of 29.
+        cut = math.floor(math.nextafter(self.beta * len(updates), math.inf))
         kept = slice(cut, len(updates) - cut)
         return np.concatenate([row_means(block[:, kept]) for block in updates.sorted_columns()])
 
