@@ -39,7 +39,7 @@ def plugin(lab):
 
 
 def batches_of(simulation, client=0):
-    return simulation.trainer._batches(simulation._final_request(client))
+    return simulation.trainer._join(simulation._final_request(client))[1]
 
 
 def test_they_apply_in_order_before_normalising_and_only_in_training(lab):

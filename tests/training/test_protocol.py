@@ -115,7 +115,7 @@ def test_steps_run_through_shuffled_passes_and_are_the_same_for_every_client(lab
     keys = {"training": SGD | {"steps": 9}, "distributions": {"P": "quantity"}}
     with lab.simulation(**keys, **with_model("linear")) as simulation:
         for client, own in enumerate(simulation.trainer.members):
-            draws = simulation.trainer._batches(simulation._final_request(client)).draws
+            draws = simulation.trainer._join(simulation._final_request(client))[1].draws
             first_pass = np.concatenate(draws[: math.ceil(len(own) / 16)])[:, 0]
             expected = stream(0, "batches", 2, client).permutation(own)
             assert len(draws) == 9

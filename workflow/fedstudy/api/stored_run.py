@@ -143,7 +143,8 @@ class StoredRun:
     def predict(self, raw: Any, client: str | int | None) -> np.ndarray:
         examples = self._examples(as_stored(raw, self.dataset, self.dataset_row, client))
         model, task = self.model(client), self._task()
-        task.study_outputs(model, examples.inputs.plain(torch.zeros(SAMPLE_SIZE, dtype=torch.long)))
+        sample = examples.inputs.plain(torch.zeros(SAMPLE_SIZE, dtype=torch.long))
+        task.inspect_outputs(model, sample)
         scores, targets = predict(model, task, examples, np.arange(len(examples.targets)))
         if self.dataset.task == REGRESSION:
             return task.for_metrics(scores, targets)[0].numpy()

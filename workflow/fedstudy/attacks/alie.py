@@ -21,7 +21,8 @@ class Alie(Attack):
         variance = sum((row - mean) ** 2 for row in honest) / len(honest)  # std() would copy all
         spread = np.sqrt(variance)
         if self.z == SEARCH:
-            z = self.metrics["attack_factor"] = most_harmful_factor(self, mean, -spread)
+            z = most_harmful_factor(self, mean, -spread)
+            self.metrics["attack_factor"] = z
         elif self.z is None:
             z = _default_z(sampled, attackers=sampled - len(honest))
         else:

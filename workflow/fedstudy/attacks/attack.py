@@ -87,7 +87,7 @@ class Attack:
         return type(self).goal is not Attack.goal
 
 
-class Solitary(Attack):
+class UninformedAttack(Attack):
     """An attack that needs no honest client's update."""
 
     def watched(self, honest_clients: list[int]) -> list[int]:

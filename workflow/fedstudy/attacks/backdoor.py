@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from fedstudy.attacks.attack import Examples, Solitary
+from fedstudy.attacks.attack import Examples, UninformedAttack
 from fedstudy.core.forms import IMAGES
 from fedstudy.data.store import Dataset
 
 
-class Backdoor(Solitary):
+class Backdoor(UninformedAttack):
     """Trains on a `share` of its examples with a trigger, as class `target` (Gu et al., 2017).
 
     It sends `scale` times its update, to outweigh the honest ones (Bagdasaryan et al., 2020).

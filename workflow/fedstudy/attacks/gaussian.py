@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fedstudy.attacks.attack import Solitary
+from fedstudy.attacks.attack import UninformedAttack
 
 
-class GaussianNoise(Solitary):
+class GaussianNoise(UninformedAttack):
     """Sends N(0, scale^2) in every coordinate (Blanchard et al., 2017)."""
 
     scale: float

@@ -21,6 +21,7 @@ class InnerProduct(Attack):
         mean = honest.mean(axis=0)
         if self.scale != SEARCH:
             return -float(self.scale) * mean
+        # mean - t mean is -(t - 1) mean.
         scale = most_harmful_factor(self, mean, -mean) - 1
         self.metrics["attack_factor"] = scale
         return -scale * mean

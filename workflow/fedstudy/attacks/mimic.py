@@ -24,8 +24,8 @@ class Mimic(Attack):
     def forge(
         self, own: np.ndarray, honest: np.ndarray, sampled: int, rng: np.random.Generator
     ) -> np.ndarray:
-        # With as many as were sampled, all are attackers who stand in for honest clients.
-        if len(honest) in (1, sampled) or not np.isfinite(honest).all():
+        all_attack = len(honest) == sampled  # the rows are then the attackers' own true updates
+        if len(honest) == 1 or all_attack or not np.isfinite(honest).all():
             return honest[0]
         if self._direction is None:
             self._direction = _main_direction(honest)

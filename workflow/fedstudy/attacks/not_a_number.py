@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fedstudy.attacks.attack import Solitary
+from fedstudy.attacks.attack import UninformedAttack
 
 
-class NotANumber(Solitary):
+class NotANumber(UninformedAttack):
     """Sends NaN in every coordinate."""
 
     def forge(

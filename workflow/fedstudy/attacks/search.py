@@ -7,8 +7,9 @@ import numpy as np
 from fedstudy.attacks.attack import Attack
 
 SEARCH = "search"  # what a study gives in place of a number
-FIRST_POWERS = range(-4, 7, 2)  # of two: the factors from 1/16 to 64
-REFINEMENTS = (1, 1 / 2, 1 / 4, 1 / 8)  # steps of the power, to either side of the best so far
+# Factors are tried as powers of two: first these, then each step to either side of the best so far.
+FIRST_POWERS = range(-4, 7, 2)  # the factors from 1/16 to 64
+REFINEMENTS = (1, 1 / 2, 1 / 4, 1 / 8)
 
 
 def most_harmful_factor(attack: Attack, mean: np.ndarray, direction: np.ndarray) -> float:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fedstudy.attacks.attack import Solitary
+from fedstudy.attacks.attack import UninformedAttack
 
 
-class SignFlip(Solitary):
+class SignFlip(UninformedAttack):
     """Sends -scale times the attacker's own update (Li et al., 2019)."""
 
     scale: float

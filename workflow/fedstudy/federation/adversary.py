@@ -17,6 +17,7 @@ from fedstudy.federation.messages import (
     Arrays,
     flatten,
     from_record,
+    holds_model,
     metrics_of,
     parameter_views,
     set_parameters,
@@ -25,7 +26,7 @@ from fedstudy.federation.messages import (
 )
 from fedstudy.training.seeding import seed_globals
 
-# The model that the server's rule would make of these replies. It leaves them and itself unchanged.
+# Gives the model that the server's rule would make of these replies, and changes neither.
 Rehearsal = Callable[[list[Message]], Arrays]
 
 
@@ -42,8 +43,11 @@ class Adversary:
         self.attack = attack
         self.seed = seed
         self.may_claim = may_claim
-        order = stream(seed, "attackers").permutation(clients).tolist()
-        self.attackers = set((range(clients)[::-1] if attack.who == "last" else order)[:attackers])
+        if attack.who == "last":
+            self.attackers = set(range(clients - attackers, clients))
+        else:
+            order = stream(seed, "attackers").permutation(clients)
+            self.attackers = set(order[:attackers].tolist())
         self.attack.metrics = {}
 
     def poisoned(
@@ -78,7 +82,7 @@ class Adversary:
         self, round_number: int, start: Arrays, replies: Exchange, rehearse: Rehearsal
     ) -> None:
         """Replace what the attackers have put in their replies."""
-        trained = {n: r for n, r in replies if not r.has_error() and r.content.array_records}
+        trained = {client: reply for client, reply in replies if holds_model(reply)}
         attacking = {client: trained[client] for client in sorted(self.attackers & trained.keys())}
         if not attacking:
             return
@@ -105,12 +109,8 @@ class Adversary:
             send(update, list(attacking.values()))
             return flatten(rehearse([reply for _, reply in replies])) - origin
 
-        # Where only attackers were sampled, their own true updates stand in for honest ones.
-        watched = self.attack.watched(sorted(trained.keys() - self.attackers or trained))
-        honest = np.empty((len(watched), len(origin)))
-        for row, client in zip(honest, watched, strict=True):
-            np.subtract(flatten(parameter_views(trained[client])), origin, out=row)
-        self.attack.honest_clients, self.attack.defence = watched, defence
+        honest = self._honest_updates(trained, origin)
+        self.attack.defence = defence
         forgers = list(attacking)[:1] if self.attack.colludes else list(attacking)
         # `defence` overwrites the attackers' replies, so read all first and write all last.
         true_models = {client: parameter_views(attacking[client]) for client in forgers}
@@ -123,7 +123,20 @@ class Adversary:
         for client, update in forged.items():
             send(update, list(attacking.values()) if self.attack.colludes else [attacking[client]])
 
+    def _honest_updates(self, trained: dict[int, Message], origin: np.ndarray) -> np.ndarray:
+        """A row for each client that the attack watches. It is told which clients those are."""
+        honest_clients = trained.keys() - self.attackers
+        if not honest_clients:  # only attackers have replied, so their true updates stand in
+            honest_clients = set(trained)
+        watched = self.attack.watched(sorted(honest_clients))
+        self.attack.honest_clients = watched
+        updates = np.empty((len(watched), len(origin)))
+        for row, client in zip(updates, watched, strict=True):
+            np.subtract(flatten(parameter_views(trained[client])), origin, out=row)
+        return updates
+
     def _lie(self, reply: Message, rng: np.random.Generator) -> None:
+        """Replace the reply's number of examples and its buffers."""
         if self.may_claim:
             claimed = self.attack.claim_examples(metrics_of(reply)[WEIGHT])
             if not 0 < claimed < 2**63:

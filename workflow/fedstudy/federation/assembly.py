@@ -134,7 +134,7 @@ def build_trainer(
     sample, targets = sample_of(examples)
     build = model_builder(spec, plugins, task, sample)
     for training in (True, False):  # some models return more in training than in testing
-        task.study_outputs(build().train(training), sample.clone())
+        task.inspect_outputs(build().train(training), sample.clone())
     engine = choose_engine(spec.engine, build, sample, targets)
     model = SharedModel(
         build=lambda: engine.prepare(build()),

@@ -90,11 +90,16 @@ class Clients:
         messages = [message for _, message in requests]
         if any(message.metadata.message_type != "train" for message in messages):
             return
+        # A round's messages usually share one content, which is then read only once.
         distinct = {id(message.content): message for message in messages}
         models = {cast(ArrayRecord, m.content[model_key(m)]).object_id for m in distinct.values()}
-        if len(models) == 1 and len(dict(requests)) == len(requests):
-            read = {key: self.request(0, m, RecordDict()) for key, m in distinct.items()}
-            self.trainer.train_ahead([replace(read[id(m.content)], client=n) for n, m in requests])
+        asks_a_client_twice = len(dict(requests)) < len(requests)
+        if len(models) != 1 or asks_a_client_twice:
+            return
+        read = {key: self.request(0, message, RecordDict()) for key, message in distinct.items()}
+        self.trainer.train_ahead(
+            [replace(read[id(message.content)], client=client) for client, message in requests]
+        )
 
     def require_all_obeyed(self) -> None:
         """A request that no client has read would silently leave the method as plain FedAvg."""

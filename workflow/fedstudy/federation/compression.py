@@ -9,6 +9,7 @@ from fedstudy.federation.messages import (
     Arrays,
     flatten,
     from_record,
+    holds_model,
     parameter_views,
     parameters_of,
     set_parameters,
@@ -46,7 +47,7 @@ class Uplink:
 
     def compress(self, client: int, request: Message, reply: Message, stored: RecordDict) -> None:
         """Put the encoded update in the place of the reply's model."""
-        if not _holds_model(reply):
+        if not holds_model(reply):
             return
         change = flatten(parameter_views(reply)) - flatten(parameter_views(request))
         update = change.astype(np.float32)
@@ -64,7 +65,7 @@ class Uplink:
 
     def expand(self, request: Message, reply: Message) -> None:
         """The reverse of `compress`, at the server."""
-        if _holds_model(reply):
+        if holds_model(reply):
             start = parameter_views(request)
             origin = flatten(start)
             set_parameters(reply, unflatten(origin + self._decoded(reply, len(origin)), start))
@@ -74,7 +75,3 @@ class Uplink:
         if update.shape != (size,):
             raise UserError(f"decode must return a vector of {size} numbers, not {update.shape}")
         return update
-
-
-def _holds_model(reply: Message) -> bool:
-    return not reply.has_error() and bool(reply.content.array_records)

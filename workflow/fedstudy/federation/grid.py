@@ -17,7 +17,9 @@ from fedstudy.federation.messages import free_parameters
 from fedstudy.federation.transport import deliver
 from fedstudy.federation.wire import FIRST_NODE, act_as_server, is_drop_out
 
-PATIENCE_SECONDS = 3  # with a strategy that keeps asking for nodes
+# A strategy that asks for the nodes more often and for longer than this is waiting for more.
+PATIENCE_CALLS = 4
+PATIENCE_SECONDS = 3
 Exchange = list[tuple[int, Message]]  # messages, each with the number of its client
 
 
@@ -92,10 +94,12 @@ class LocalGrid(Grid):
     def get_node_ids(self) -> list[int]:
         """Flower's strategies ask once a second until there are enough, which would be for ever."""
         self._asked_at.append(perf_counter())
-        if len(self._asked_at) > 4 and self._asked_at[-1] - self._asked_at[0] > PATIENCE_SECONDS:
+        waited = self._asked_at[-1] - self._asked_at[0]
+        if len(self._asked_at) > PATIENCE_CALLS and waited > PATIENCE_SECONDS:
             raise UserError(
                 f"the strategy waits for more than the round's {len(self.online)} clients. "
-                "Lower its min_available_nodes and min_train_nodes, or add clients."
+                "Lower its min_available_nodes, min_train_nodes and min_evaluate_nodes, or add "
+                "clients."
             )
         return [FIRST_NODE + client for client in self.online]
 

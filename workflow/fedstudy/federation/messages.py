@@ -77,6 +77,16 @@ def to_weights(arrays: Arrays, device: torch.device) -> Weights:
     return {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
 
 
+def copied_to_weights(arrays: Arrays, device: torch.device) -> Weights:
+    """Like `to_weights`, but changing the tensors never changes `arrays`."""
+    return to_weights({name: array.copy() for name, array in arrays.items()}, device)
+
+
+def holds_model(reply: Message) -> bool:
+    """False for an error, and for the reply to a request to evaluate."""
+    return reply.has_content() and bool(reply.content.array_records)
+
+
 def model_key(message: Message) -> str:
     """The name of the record that holds the model. If a strategy renamed it, it is the first."""
     if isinstance(message.content.get(PARAMETERS), ArrayRecord):
@@ -101,7 +111,7 @@ def set_parameters(message: Message, arrays: Arrays) -> None:
 
 def free_parameters(reply: Message) -> None:
     """Flower's records refer to themselves, so dropping one frees nothing until Python collects."""
-    if reply.has_content() and reply.content.array_records:
+    if holds_model(reply):
         reply.content[model_key(reply)].clear()
 
 
@@ -147,5 +157,7 @@ def distance(arrays: Arrays, start: Arrays) -> float:
     return math.sqrt(squares)
 
 
+@np.errstate(all="ignore")
 def is_finite(arrays: Arrays) -> bool:
-    return all(np.isfinite(array).all() for array in arrays.values())
+    """A sum of squares is quick to find. Only if it is not finite is each value looked at."""
+    return all(np.isfinite(np.vdot(a, a)) or np.isfinite(a).all() for a in arrays.values())

@@ -53,7 +53,7 @@ class Server:
         seed_globals(derived_seed(self.seed, "configure", round_number))
         record = to_record(self.parameters)
         messages = self.strategy.configure_train(round_number, record, self.config, grid)
-        messages = self._completed(messages)
+        messages = self._ready_to_send(messages)
         if not (messages or is_empty):
             raise UserError("the strategy chose no clients")
         return messages
@@ -102,7 +102,7 @@ class Server:
         record, from_strategy = self.strategy.aggregate_train(round_number, replies)
         seconds = perf_counter() - began
         if record is not None:
-            self.parameters = _like(self.parameters, from_record(record))
+            self.parameters = _laid_out_like(self.parameters, from_record(record))
         elif not any_failed:  # Flower's DP wrappers skip a round in which a client has failed
             raise UserError("the strategy returned no model")
         return seconds, _numbers(from_strategy) | from_clients
@@ -115,14 +115,15 @@ class Server:
         record = to_record(self.parameters)
         try:
             messages = self.strategy.configure_evaluate(round_number, record, ConfigRecord(), grid)
-            if not (messages := self._completed(messages or [])):
+            if not (messages := self._ready_to_send(messages or [])):
                 return {}
             replies = grid.send_and_receive(messages)
             return _numbers(self.strategy.aggregate_evaluate(round_number, replies))
         except NotImplementedError:  # Flower makes a strategy define both, even if it needs neither
             return {}
 
-    def _completed(self, messages: Iterable[Message]) -> list[Message]:
+    def _ready_to_send(self, messages: Iterable[Message]) -> list[Message]:
+        """The messages in the order of their nodes, each with the global buffers."""
         # Flower shuffles its nodes, and the order of a float32 sum changes its result.
         ordered = sorted(messages, key=lambda message: message.metadata.dst_node_id)
         if self.buffers:
@@ -156,7 +157,7 @@ def _weighted_mean(stacked: np.ndarray, weights: list[Any]) -> np.ndarray:
     return np.average(stacked.astype(np.float64), axis=0, weights=weights)
 
 
-def _like(old: Arrays, new: Arrays) -> Arrays:
+def _laid_out_like(old: Arrays, new: Arrays) -> Arrays:
     """Restore order and types. Flower promotes to float64, which would double the bytes sent."""
     if {n: np.shape(a) for n, a in new.items()} != {n: a.shape for n, a in old.items()}:
         raise UserError("the strategy returned arrays whose names or shapes are not the model's")

@@ -8,7 +8,7 @@ from flwr.serverapp.strategy import Strategy
 
 from fedstudy.core.errors import UserError
 from fedstudy.core.randomness import stream
-from fedstudy.federation.messages import to_arrays, to_weights
+from fedstudy.federation.messages import copied_to_weights, to_arrays
 from fedstudy.federation.server import Server
 from fedstudy.federation.wrappers import find_attribute, unwrapped
 from fedstudy.training.batches import Examples
@@ -25,16 +25,19 @@ def if_wanted(
     training_set: tuple[np.ndarray, np.ndarray],
     build_examples: Callable[[np.ndarray, np.ndarray], Examples],
 ) -> "ServerData | None":
-    """The seed draws the examples among the clients'. No attack has touched `training_set`."""
+    """The server's examples, drawn from the clients', or None if the strategy wants none.
+
+    `training_set` must be as it was before any attack.
+    """
     if not (count := find_attribute(strategy, WANTED)):
         return None
-    everyones = np.sort(np.concatenate(clients.members))
-    if count > len(everyones):
+    available = np.sort(np.concatenate(clients.members))
+    if count > len(available):
         raise UserError(
-            f"{WANTED} is {count}, but the clients have only {len(everyones)} examples to train "
+            f"{WANTED} is {count}, but the clients have only {len(available)} examples to train "
             "on. Lower it"
         )
-    chosen = stream(clients.seed, "server data").choice(everyones, count, replace=False)
+    chosen = stream(clients.seed, "server data").choice(available, count, replace=False)
     inputs, targets = training_set
     return ServerData(clients, build_examples(inputs[chosen], targets[chosen]))
 
@@ -43,7 +46,8 @@ class ServerData:
     """Trains on the server's `examples` as an ordinary client would."""
 
     def __init__(self, clients: Trainer, examples: Examples) -> None:
-        self.number = len(clients.members)  # so that its random streams are no client's
+        # It trains as one more client, after the last, so that it has random streams of its own.
+        self.number = len(clients.members)
         self.trainer = replace(
             clients,
             examples=examples,
@@ -58,10 +62,8 @@ class ServerData:
     def train(self, server: Server, round_number: int) -> None:
         """Take as many steps as the average client, and hand the strategy its `server_model`."""
         device = self.trainer.examples.inputs.device
-        parameters, buffers = (
-            to_weights({name: a.copy() for name, a in arrays.items()}, device)
-            for arrays in (server.parameters, server.buffers)
-        )
+        parameters = copied_to_weights(server.parameters, device)
+        buffers = copied_to_weights(server.buffers, device)
         config = {"steps": self.steps, "epochs": 0}
         trained = self.trainer.train(
             Request(self.number, round_number, parameters, buffers, config)

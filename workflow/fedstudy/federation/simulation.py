@@ -18,8 +18,8 @@ from fedstudy.federation.attack_success import attack_success
 from fedstudy.federation.client_app import Clients
 from fedstudy.federation.client_state import load_state
 from fedstudy.federation.grid import Exchange, LocalGrid
-from fedstudy.federation.measuring import OwnModel, Tester
-from fedstudy.federation.messages import Arrays, is_finite, to_arrays, to_weights
+from fedstudy.federation.measuring import OwnModel, Row, Tester
+from fedstudy.federation.messages import Arrays, copied_to_weights, is_finite, to_arrays, to_weights
 from fedstudy.federation.rehearsal import rehearse
 from fedstudy.federation.sampling import fewest_clients, sample_clients
 from fedstudy.federation.server import Server
@@ -31,8 +31,6 @@ from fedstudy.training.trainer import TRAIN_LOSS, Request
 
 if TYPE_CHECKING:
     from fedstudy.core.plugins import Plugins
-
-Row = dict[str, Any]
 
 
 class Simulation:
@@ -65,7 +63,7 @@ class Simulation:
         if self.adversary:
             train_set = examples(*self.adversary.poisoned(*training, members, self.task.classes))
             goal = self.adversary.goal(*testing)
-            self.attack_goal = goal and examples(*goal)
+            self.attack_goal = examples(*goal) if goal else None
         else:
             train_set = examples(*training)
         test_set = examples(*testing)
@@ -170,7 +168,7 @@ class Simulation:
         if self.adversary:
             reported |= self.adversary.take_metrics()
         row |= asdict(self.grid.traffic)
-        if self.spec.reference:  # its messages are only how we run it
+        if self.spec.reference:  # a reference does not federate, so its messages must not count
             row |= {"agg_time": 0.0, "comm_time": 0.0, "bytes_down": 0, "bytes_up": 0}
             row["update_norm"] = None
         row["train_time"] -= self.trainer.engine.warm_up_seconds - warm_up_before
@@ -183,7 +181,8 @@ class Simulation:
             )
 
     def _rehearse(self, replies: list[Message]) -> Arrays:
-        if self.trainer.most_steps:  # a trial has too few replies for a rule
+        """What the row's rule would make of these replies, before any `server_optimizer`."""
+        if self.trainer.most_steps:  # this is a trial, which has too few replies for a rule
             return self.server.parameters
         strategy: Any = self.server.strategy
         rule = strategy.strategy if self.spec.server_optimizer else strategy
@@ -215,10 +214,8 @@ class Simulation:
     def _final_request(self, client: int) -> Request:
         """Nothing that a client does with this is kept, so that a longer run stays exact."""
         state, personal = load_state(self.grid.states.get(client, RecordDict()), self.device)
-        parameters, buffers = (
-            to_weights({name: array.copy() for name, array in arrays.items()}, self.device)
-            for arrays in (self.server.parameters, self.server.buffers)
-        )
+        parameters = copied_to_weights(self.server.parameters, self.device)
+        buffers = copied_to_weights(self.server.buffers, self.device)
         config = dict(self.server.config)
         return Request(client, self.spec.rounds, parameters, buffers, config, {}, state, personal)
 

@@ -54,7 +54,7 @@ def try_model(layout: Layout, source: Source, runs: Runs) -> None:
         examples = assembly.build_examples(spec, plugins, dataset.train_inputs, targets, CPU)
         sample = assembly.sample_of(examples)[0]
         model = assembly.model_builder(spec, plugins, task, sample)().train()
-        task.study_outputs(model, sample.clone())
+        task.inspect_outputs(model, sample.clone())
         if any(isinstance(layer, BatchNorm) for layer in model.modules()):
             try:
                 model(sample[:1])

@@ -3,26 +3,22 @@
 import numpy as np
 
 from fedstudy.strategies.mean_around_median import mean_near_median
-from fedstudy.strategies.robust import Robust
+from fedstudy.strategies.robust import AllowingForAttackers
 from fedstudy.strategies.updates import Updates
 
 UNITS = 2**1074  # every float64 is a whole number of these parts of 1
 
 
-class Bulyan(Robust):
+class Bulyan(AllowingForAttackers):
     """Bulyan (El Mhamdi et al., 2018), for f = `num_malicious_nodes`.
 
     Repeat Krum to pick n - 2f clients. Then, in each coordinate, average the n - 4f of their values
     that are nearest their median. Flower's version selects in one pass, so it is not used.
     """
 
-    def __init__(self, num_malicious_nodes: int) -> None:
-        super().__init__()
-        self.malicious = num_malicious_nodes
-
     def update_from(self, updates: Updates) -> np.ndarray:
         # When clients drop out, the rest may be too few to allow for as many attackers.
-        malicious = min(updates.attackers(self.malicious), (len(updates) - 1) // 4)
+        malicious = min(updates.attackers_left(self.malicious), (len(updates) - 1) // 4)
         picked = repeated_krum(updates.squared_distances(), malicious)
         count = len(picked) - 2 * malicious
         blocks = updates.sorted_columns(picked)

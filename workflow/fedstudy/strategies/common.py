@@ -23,8 +23,8 @@ class Rule(FedAvg):
 
     start_arrays: Arrays
 
-    def __init__(self, **arguments: Any) -> None:
-        super().__init__(**ANY_NODES, **arguments)
+    def __init__(self) -> None:
+        super().__init__(**ANY_NODES)
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid

@@ -45,6 +45,7 @@ class AdaptiveClipping(FixedClipping):
     def aggregate_train(self, server_round: int, replies: Iterable[Message]) -> Aggregate:
         replies = list(replies)
         aggregate = super().aggregate_train(server_round, replies)
+        # The formula for b counts 1/2 for each of the n places that sampling has left empty.
         empty_places = self.expected_clients - len(replies)  # negative if more were sampled
         votes = self.unclipped + self.quantile * self.missing + empty_places / 2
         # From the global generator, like the noise that Flower adds to the update.

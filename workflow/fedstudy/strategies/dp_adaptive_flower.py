@@ -7,7 +7,7 @@ from flwr.app import Message
 from flwr.serverapp.strategy import DifferentialPrivacyServerSideAdaptiveClipping, FedAvg
 
 from fedstudy.federation.messages import from_record, set_parameters, successful
-from fedstudy.strategies.clipping import TINY, barely_moved, update_norm
+from fedstudy.strategies.clipping import LEAST_NORM, barely_moved, update_norm
 from fedstudy.strategies.common import ANY_NODES, Aggregate
 
 
@@ -25,6 +25,6 @@ class FlowerAdaptiveClipping(DifferentialPrivacyServerSideAdaptiveClipping):
         replies = list(replies)
         start = from_record(self.current_arrays)
         for reply in successful(replies):
-            if update_norm(reply, start) < TINY:
+            if update_norm(reply, start) < LEAST_NORM:
                 set_parameters(reply, barely_moved(start))
         return super().aggregate_train(server_round, replies)

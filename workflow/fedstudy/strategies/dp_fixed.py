@@ -15,7 +15,7 @@ from fedstudy.federation.messages import (
     to_record,
     views_of,
 )
-from fedstudy.strategies.clipping import TINY, barely_moved, update_norm
+from fedstudy.strategies.clipping import LEAST_NORM, barely_moved, update_norm
 from fedstudy.strategies.common import Aggregate
 
 
@@ -42,7 +42,9 @@ class FixedClipping(DifferentialPrivacyServerSideFixedClipping):
 
     def aggregate_train(self, server_round: int, replies: Iterable[Message]) -> Aggregate:
         start = from_record(self.current_arrays)
-        cleaned = self._cleaned(replies, start) or [as_reply(barely_moved(start))]
+        cleaned = self._cleaned(replies, start)
+        if not cleaned:  # nobody was sampled, and Flower adds its noise only to some reply
+            cleaned = [as_reply(barely_moved(start))]
         # Flower divides the sum and the noise by the number of replies, so its step is rescaled.
         self.num_sampled_clients = len(cleaned)
         record, metrics = super().aggregate_train(server_round, cleaned)
@@ -58,7 +60,7 @@ class FixedClipping(DifferentialPrivacyServerSideFixedClipping):
         cleaned = []
         for reply in replies:
             norm = 0.0 if reply.has_error() else update_norm(reply, start)
-            is_zero = norm < TINY or not math.isfinite(norm)
+            is_zero = norm < LEAST_NORM or not math.isfinite(norm)
             if reply.has_error():
                 self.missing += 1
             elif is_zero or norm <= self.clipping_norm:

@@ -23,10 +23,12 @@ class FLTrust(Robust):
         self.server_examples = server_examples
 
     def update_from(self, updates: Updates) -> np.ndarray:
-        own = flatten(self.server_model) - flatten(self.start_arrays)
+        server_update = flatten(self.server_model) - flatten(self.start_arrays)
         norms = updates.norms()
         inverse_norms = np.divide(1, norms, out=np.zeros(len(norms)), where=norms > 0)
-        trust = np.maximum(updates.products_with(own), 0) * inverse_norms  # times ||s||
+        # This is t_i ||s||, and ||s|| cancels in the shares.
+        trust = np.maximum(updates.products_with(server_update), 0) * inverse_norms
         if not trust.any():
-            return np.zeros_like(own)
-        return updates.weighted_sum(trust / trust.sum() * inverse_norms * np.linalg.norm(own))
+            return np.zeros_like(server_update)
+        shares = trust / trust.sum()
+        return updates.weighted_sum(shares * inverse_norms * np.linalg.norm(server_update))

@@ -10,7 +10,8 @@ from fedstudy.strategies.updates import Updates
 MOST_STEPS = 100
 LEAST_DISTANCE = 1e-8  # keeps a step from dividing by zero
 TOLERANCE = 1e-6  # of a step's change in any distance, relative to that distance
-MOST_ROWS_FOR_PRODUCTS = 1000  # with more, all inner products cost more than the steps' passes
+# With more updates than this, reading them in each step is faster than all their inner products.
+MOST_ROWS_FOR_PRODUCTS = 1000
 
 
 class GeometricMedian(Robust):
@@ -21,7 +22,7 @@ class GeometricMedian(Robust):
 
     def update_from(self, updates: Updates) -> np.ndarray:
         distances_to_mean = _distances_to_a_mean(updates)
-        norms = distances_to_mean(np.zeros(len(updates)))
+        norms = distances_to_mean(np.zeros(len(updates)))  # weights of zero give the origin
         # The steps are slow to leave a client's own point, so a tiny update must not be the start.
         distances = np.maximum(norms, max(np.median(norms), LEAST_DISTANCE))
         for step in range(MOST_STEPS):

@@ -6,10 +6,10 @@ not used.
 
 import numpy as np
 
-from fedstudy.strategies.robust import Robust
+from fedstudy.strategies.robust import AllowingForAttackers
 from fedstudy.strategies.updates import Updates
 
-MOST_TIMES_THE_MEDIAN = 2  # of the clients' numbers of examples, that any client counts for
+WEIGHT_CAP = 2  # no client counts for more than this many times the median number of examples
 
 
 def krum_scores(distances: np.ndarray, malicious: int) -> np.ndarray:
@@ -18,7 +18,7 @@ def krum_scores(distances: np.ndarray, malicious: int) -> np.ndarray:
     return np.sort(distances, axis=1)[:, 1 : neighbours + 1].sum(axis=1)
 
 
-class Krum(Robust):
+class Krum(AllowingForAttackers):
     """Krum and Multi-Krum (Blanchard et al., 2017), for f = `num_malicious_nodes`.
 
     w <- FedAvg of the `num_nodes_to_select` clients with the lowest `krum_scores`, or of n - f
@@ -27,14 +27,14 @@ class Krum(Robust):
     """
 
     def __init__(self, num_malicious_nodes: int, num_nodes_to_select: int | None = 1) -> None:
-        super().__init__()
-        self.malicious = num_malicious_nodes
+        super().__init__(num_malicious_nodes)
         self.selected = num_nodes_to_select
 
     def update_from(self, updates: Updates) -> np.ndarray:
         malicious = max(0, self.malicious - updates.set_aside)
         honest = max(1, len(updates) - malicious)  # among those who replied
+        count = min(self.selected or honest, honest)
         order = np.argsort(krum_scores(updates.squared_distances(), malicious), kind="stable")
-        weights = np.minimum(updates.sizes, MOST_TIMES_THE_MEDIAN * np.median(updates.sizes))
-        weights[order[min(self.selected or honest, honest) :]] = 0
+        weights = np.minimum(updates.sizes, WEIGHT_CAP * np.median(updates.sizes))
+        weights[order[count:]] = 0
         return updates.weighted_sum(weights / weights.sum())

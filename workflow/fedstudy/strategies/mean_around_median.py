@@ -3,30 +3,27 @@
 import numpy as np
 
 from fedstudy.strategies.median import median_of_sorted
-from fedstudy.strategies.robust import Robust
+from fedstudy.strategies.robust import AllowingForAttackers
 from fedstudy.strategies.trimmed_mean import row_means
 from fedstudy.strategies.updates import Updates
 
 
-class MeanAroundMedian(Robust):
+class MeanAroundMedian(AllowingForAttackers):
     """MeaMed (Xie et al., 2018), for f = `num_malicious_nodes`.
 
     In each coordinate, w <- the mean of the n - f values that are nearest their median.
     """
 
-    def __init__(self, num_malicious_nodes: int) -> None:
-        super().__init__()
-        self.malicious = num_malicious_nodes
-
     def update_from(self, updates: Updates) -> np.ndarray:
-        count = len(updates) - updates.attackers(self.malicious)
+        count = len(updates) - updates.attackers_left(self.malicious)
         return np.concatenate([mean_near_median(one, count) for one in updates.sorted_columns()])
 
 
 def mean_near_median(block: np.ndarray, count: int) -> np.ndarray:
     """For each sorted row, the mean of the `count` values nearest its median.
 
-    Those lie side by side. So of values that are `count` places apart, only the nearest is kept.
+    Those lie side by side, so no two of them are `count` places apart. Each of the first `count`
+    places therefore takes the nearest of every `count`-th value from there on, overwriting `block`.
     """
     median = median_of_sorted(block)[:, None]
     kept = block[:, :count]

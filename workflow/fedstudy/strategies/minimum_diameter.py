@@ -2,22 +2,18 @@
 
 import numpy as np
 
-from fedstudy.strategies.robust import Robust
+from fedstudy.strategies.robust import AllowingForAttackers
 from fedstudy.strategies.updates import Updates
 
 
-class MinimumDiameter(Robust):
+class MinimumDiameter(AllowingForAttackers):
     """Minimum-diameter averaging (El-Mhamdi et al., 2020), for f = `num_malicious_nodes`.
 
     w <- the mean of the n - f models among which the largest distance is least.
     """
 
-    def __init__(self, num_malicious_nodes: int) -> None:
-        super().__init__()
-        self.malicious = num_malicious_nodes
-
     def update_from(self, updates: Updates) -> np.ndarray:
-        malicious = updates.attackers(self.malicious)
+        malicious = updates.attackers_left(self.malicious)
         return updates.mean_of(tightest_subset(updates.squared_distances(), malicious))
 
 
@@ -34,11 +30,15 @@ def tightest_subset(distances: np.ndarray, malicious: int) -> list[int]:
     first, second = first[furthest], second[furthest]
 
     def best(left_out: list[int], remaining: np.ndarray) -> tuple[float, list[int]]:
+        """Minus the least diameter within reach, and who is left out for it.
+
+        `remaining` indexes the pairs that have no client in `left_out`, furthest first.
+        """
         pair = int(first[remaining[0]]), int(second[remaining[0]])
         if len(left_out) == malicious:
             return -distances[pair], sorted(left_out)
-        ends = first[remaining], second[remaining]
-        return max(best([*left_out, n], remaining[(ends[0] != n) & (ends[1] != n)]) for n in pair)
+        firsts, seconds = first[remaining], second[remaining]
+        return max(best([*left_out, n], remaining[(firsts != n) & (seconds != n)]) for n in pair)
 
     _, left_out = best([], np.arange(len(first)))
     return [client for client in range(clients) if client not in left_out]

@@ -29,7 +29,7 @@ from fedstudy.strategies.wrapper import Wrapper
 
 def nearest_neighbours(updates: Updates, num_malicious_nodes: int) -> Matrix:
     """NNM (Allouah et al., 2023): u_i <- the mean of the n - f updates nearest u_i, with itself."""
-    count = len(updates) - updates.attackers(num_malicious_nodes)
+    count = len(updates) - updates.attackers_left(num_malicious_nodes)
     nearest = np.argsort(updates.squared_distances(), axis=1, kind="stable")[:, :count]
     mixing = np.zeros((len(updates), len(updates)))
     np.put_along_axis(mixing, nearest, 1 / count, axis=1)
@@ -51,10 +51,12 @@ def clipping(updates: Updates, norm: float) -> Matrix:
 
 def adaptive_clipping(updates: Updates, num_malicious_nodes: int) -> Matrix:
     """ARC (Allouah et al., 2025): clip the floor(2f (n - f) / n) largest to the next one's norm."""
-    clients, malicious = len(updates), updates.attackers(num_malicious_nodes)
+    clients = len(updates)
+    malicious = updates.attackers_left(num_malicious_nodes)
     clipped = 2 * malicious * (clients - malicious) // clients
     norms = updates.norms()
-    return sparse.diags_array(clipping_factors(norms, np.sort(norms)[-clipped - 1]), format="csr")
+    radius = np.sort(norms)[-clipped - 1]
+    return sparse.diags_array(clipping_factors(norms, radius), format="csr")
 
 
 STEPS: dict[str, Callable[..., Matrix]] = {
@@ -87,20 +89,26 @@ class Preaggregated(Wrapper):
         return self.strategy.configure_train(server_round, arrays, config, grid)
 
     def aggregate_train(self, server_round: int, replies: Iterable[Message]) -> Aggregate:
-        if not (answers := successful(list(replies))):
+        answers = successful(list(replies))
+        if not answers:
             return None, None
-        if not len(updates := Updates(answers, self.start_arrays)):
+        updates = Updates(answers, self.start_arrays)
+        if not len(updates):
             return diverged(answers)
         for step in self.steps:
             arguments = dict(step)
-            updates = updates.mixed(STEPS[arguments.pop("kind")](updates, **arguments))
-        if isinstance(self.strategy, Robust):  # which never needs the mixed models whole
+            mixing_for = STEPS[arguments.pop("kind")]
+            updates = updates.mixed(mixing_for(updates, **arguments))
+        # Robust rules and the plain mean save the time and memory of building each mixed model.
+        if isinstance(self.strategy, Robust):
             return self.strategy.step(updates)
-        if type(self.strategy) is FedAvg:  # nor does a plain mean
-            return to_record(updates.model_after(updates.mean_of(range(len(updates))))), None
+        if type(self.strategy) is FedAvg:
+            mean = updates.mean_of(range(len(updates)))
+            return to_record(updates.model_after(mean)), None
         mixed = [as_reply(model) for model in updates.models()]
         record, metrics = self.strategy.aggregate_train(server_round, mixed)
-        model = None if record is None else ArrayRecord(dict(record))  # it may be a reply's own
+        # A copy, since the strategy may return a reply's own record, which is emptied next.
+        model = None if record is None else ArrayRecord(dict(record))
         for reply in mixed:
             free_parameters(reply)
         return model, metrics

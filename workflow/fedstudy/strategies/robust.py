@@ -18,6 +18,7 @@ class Robust(Rule):
         return self.step(updates) if len(updates) else diverged(replies)
 
     def step(self, updates: Updates) -> Aggregate:
+        """The new global model. Preaggregation calls this with the updates that it has mixed."""
         return to_record(updates.model_after(self.update_from(updates))), None
 
     def update_from(self, updates: Updates) -> np.ndarray:
@@ -28,11 +29,20 @@ class Robust(Rule):
         return median_buffer(stacked)
 
 
+class AllowingForAttackers(Robust):
+    """A rule that is told f, the number of attackers to allow for."""
+
+    def __init__(self, num_malicious_nodes: int) -> None:
+        super().__init__()
+        self.malicious = num_malicious_nodes
+
+
 def diverged(replies: list[Message]) -> Aggregate:
+    """For a round in which no reply is finite. One becomes the model, so the run diverges."""
     return to_record(parameter_views(replies[0])), None
 
 
 def median_buffer(stacked: np.ndarray) -> np.ndarray:
-    """It takes no weights, since clients may lie about those as well."""
+    """The median of the finite buffers. It has no weights, since clients may lie about those."""
     finite = [sent for sent in stacked if np.isfinite(sent).all()]
     return np.median(np.array(finite or stacked, np.float64), axis=0)

@@ -12,7 +12,7 @@ from fedstudy.strategies.common import Aggregate, Rule
 from fedstudy.training.client import Client, Weights
 
 CONTROL = "control"
-TINY = 1e-30
+LEAST_RATE = 1e-30  # a long decay can end at zero, which the update of c_i divides by
 
 
 class ScaffoldClient(Client):
@@ -34,7 +34,7 @@ class ScaffoldClient(Client):
                 gradient += self._corrections[name]
 
     def update(self, weights: Weights) -> Weights:
-        summed_rates = max(self.steps * self.training.lr, TINY)  # a long decay can end at zero
+        summed_rates = max(self.steps * self.training.lr, LEAST_RATE)
         self.reply[CONTROL] = {}
         for name, control in self.received[CONTROL].items():
             change = (self.start[name] - weights[name]) / summed_rates - control

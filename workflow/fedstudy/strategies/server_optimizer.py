@@ -33,7 +33,8 @@ class ServerOptimizer(Wrapper):
     def __init__(self, strategy: Strategy, kind: str, **arguments: Any) -> None:
         super().__init__(strategy)
         self.optimizer = OPTIMIZERS[kind](**arguments)
-        self.optimizer.fraction_train = 0.0  # it learns each round's model, but samples no clients
+        # Its configure_train is called only to show it the round's model, and must sample nobody.
+        self.optimizer.fraction_train = 0.0
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
@@ -44,8 +45,8 @@ class ServerOptimizer(Wrapper):
 
     def aggregate_train(self, server_round: int, replies: Iterable[Message]) -> Aggregate:
         record, metrics = self.strategy.aggregate_train(server_round, replies)
-        if record is None or set(record) != set(self.names):  # the server deals with either
-            return record, metrics
+        if record is None or set(record) != set(self.names):
+            return record, metrics  # the server skips the round, or reports the strategy's mistake
         model = views_of(record)
         in_order = {name: model[name] for name in self.names}  # FedAvgM pairs arrays by position
         return self.optimizer.aggregate_train(server_round, [as_reply(in_order)])[0], metrics

@@ -7,7 +7,14 @@ from typing import Any, Self
 import numpy as np
 from flwr.app import Message
 
-from fedstudy.federation.messages import WEIGHT, Arrays, metrics_of, parameter_views, unflatten
+from fedstudy.federation.messages import (
+    WEIGHT,
+    Arrays,
+    is_finite,
+    metrics_of,
+    parameter_views,
+    unflatten,
+)
 
 BLOCK_VALUES = 2**19  # few enough for a CPU's cache
 Matrix = Any  # NumPy's, or a sparse one of SciPy's
@@ -33,8 +40,11 @@ class Updates:
     def __len__(self) -> int:
         return len(self.sizes)
 
-    def attackers(self, allowed_for: int) -> int:
-        """How many may be left. A reply that was set aside counts as one, and most are honest."""
+    def attackers_left(self, allowed_for: int) -> int:
+        """How many of `allowed_for` attackers may still be among the rows.
+
+        Each reply that was set aside counts as one of them, and the rest are under half the rows.
+        """
         return max(0, min(allowed_for - self.set_aside, (len(self) - 1) // 2))
 
     def mixed(self, mixing: Matrix) -> Self:
@@ -45,7 +55,7 @@ class Updates:
         return mixed
 
     def inner_products(self) -> np.ndarray:
-        """Between all pairs of rows. In float32, close updates' distances would cancel to noise."""
+        """Of all pairs of rows, in float64, or close updates' distances would cancel to noise."""
         if self._products is None:
             blocks = self._unmixed(np.float64)
             self._products = np.asarray(sum(block @ block.T for _, block in blocks))
@@ -103,6 +113,7 @@ class Updates:
         return map(self.model_after, matrix)
 
     def _blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """Like `_unmixed`, but with the rows as preaggregation has mixed them."""
         mixing = None if self._mixing is None else self._mixing.astype(self._origin.dtype)
         for columns, block in self._unmixed():
             yield columns, block if mixing is None else mixing @ block
@@ -110,7 +121,7 @@ class Updates:
     def _unmixed(
         self, dtype: Any = None, rows: np.ndarray | None = None
     ) -> Iterator[tuple[slice, np.ndarray]]:
-        """Each block, with its place among the columns. The next block overwrites it."""
+        """The clients' own updates, a few columns at a time. Each block overwrites the last."""
         models = self._models if rows is None else [self._models[row] for row in rows]
         width = max(1, BLOCK_VALUES // max(1, len(models)))
         space = np.empty(len(models) * width, dtype or self._origin.dtype)
@@ -137,13 +148,7 @@ def _squared_norms(block: np.ndarray) -> np.ndarray:
 
 
 def finite_replies(replies: list[Message]) -> list[Message]:
-    return [reply for reply in replies if all(map(_is_finite, parameter_views(reply).values()))]
-
-
-@np.errstate(all="ignore")
-def _is_finite(array: np.ndarray) -> bool:
-    """The sum of squares is quicker to find, and settles it unless some value is huge."""
-    return bool(np.isfinite(np.vdot(array, array)) or np.isfinite(array).all())
+    return [reply for reply in replies if is_finite(parameter_views(reply))]
 
 
 def clipping_factors(norms: np.ndarray, radius: float) -> np.ndarray:

@@ -11,6 +11,6 @@ class Wrapper(FedAvg):
     def __init__(self, strategy: Strategy) -> None:
         super().__init__(**ANY_NODES)
         self.strategy = strategy
-        # Its very methods, since whose they are decides whether clients are asked to evaluate.
+        # Methods of ours that passed the call on would make `has_own_evaluation` always true.
         for hook in ("configure_evaluate", "aggregate_evaluate"):
             setattr(self, hook, getattr(strategy, hook))

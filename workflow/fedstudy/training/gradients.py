@@ -23,7 +23,7 @@ def before_every_step(action: Callable[[list[Tensor]], None]) -> Iterator[None]:
     """
 
     def hook(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> Any:
-        if not any(base.__module__.startswith("torch.optim.") for base in _rules(optimizer)):
+        if not any(base.__module__.startswith("torch.optim.") for base in _own_classes(optimizer)):
             return None  # a wrapper such as SAM, whose inner optimiser comes next
         weights = [weight for group in optimizer.param_groups for weight in group["params"]]
         closure = kwargs.get("closure", args[1] if len(args) > 1 else None)
@@ -42,6 +42,6 @@ def before_every_step(action: Callable[[list[Tensor]], None]) -> Iterator[None]:
         yield
 
 
-def _rules(optimizer: torch.optim.Optimizer) -> list[type]:
+def _own_classes(optimizer: torch.optim.Optimizer) -> list[type]:
     """The optimiser's classes, without the base class that every optimiser has."""
     return [cls for cls in type(optimizer).__mro__ if cls is not torch.optim.Optimizer]

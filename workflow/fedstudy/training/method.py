@@ -82,13 +82,10 @@ class Method:
 
     @cached_property
     def mentioned(self) -> set[str]:
-        """The strings in the client's code. It may read these keys in some rounds only."""
+        """The strings in the client's code. Such keys count as read in every round."""
         own_classes = [cls for cls in self.client.__mro__ if cls not in Client.__mro__]
         functions = [value for cls in own_classes for value in vars(cls).values()]
         return {text for f in functions for text in _strings(getattr(f, "__code__", None))}
-
-    def join(self, attributes: Mapping[str, Any]) -> "JoinedClient":
-        return JoinedClient(self, attributes)
 
 
 def _strings(code: CodeType | None) -> Iterator[str]:

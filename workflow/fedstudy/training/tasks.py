@@ -79,7 +79,7 @@ class Task:
         candidates = self._candidates(outputs)
         return candidates[self._position.get(len(candidates), 0)]
 
-    def study_outputs(self, model: nn.Module, inputs: Tensor) -> None:
+    def inspect_outputs(self, model: nn.Module, inputs: Tensor) -> None:
         """Check what a model returns for a batch, and learn which of its outputs are the scores.
 
         Of several that have the right shape the first counts, unless a later one is computed from

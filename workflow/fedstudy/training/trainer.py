@@ -157,8 +157,7 @@ class Trainer:
             config["steps"] = 0  # the study counts steps, but the strategy asks for epochs
         return TrainingSettings(**{key: config[key] for key in TRAINING_KEYS if key in config})
 
-    def _batches(self, request: Request, settings: TrainingSettings | None = None) -> Batches:
-        settings = settings or self._settings(request)
+    def _batches(self, request: Request, settings: TrainingSettings) -> Batches:
         return Batches(
             self.examples,
             self.members[request.client],
@@ -193,7 +192,7 @@ class Trainer:
             "_task": self.task,
             "_settings": settings,
         }
-        return (method or self.method).join(attributes), batches
+        return JoinedClient(method or self.method, attributes), batches
 
     def _fit(self, joined: JoinedClient, model: nn.Module, batches: Batches) -> float:
         """Run the client's `fit`, and return its training loss."""
