@@ -2,7 +2,8 @@
 
 In each round, a sampled client adds a vector of norm at most 1 to a sum, which gets Gaussian noise
 with the standard deviation z. Every bound compares a client's whole data with that client adding
-nothing, while the number of clients and the sum's denominator stay as they are.
+nothing, while the number of clients and the sum's denominator stay as they are. To give
+"credit" for sampling is to lower ε because a client sits out some rounds (privacy amplification).
 
 dp-accounting and SciPy are slow to import, and most studies need neither, so functions import them.
 """

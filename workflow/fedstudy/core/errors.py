@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
 
-STAGE = "during "
+STAGE = "during "  # starts each of our notes on an error
 
 
 class UserError(Exception):
@@ -54,6 +54,8 @@ def explain(error: BaseException, own_files: Mapping[str, str], fallback: str = 
     origin = f"{own_files[own[-1].filename]}, line {own[-1].lineno}" if own else fallback
     cause = " ".join(str(error).split())
     if not isinstance(error, UserError) or not cause:
-        failed_line = (own or frames)[-1].line if frames else ""
-        cause = f"{type(error).__name__}: {cause or f'raised by `{failed_line}`'}"
+        if not cause:  # as with a bare assert
+            failed_line = (own or frames)[-1].line if frames else ""
+            cause = f"raised by `{failed_line}`"
+        cause = f"{type(error).__name__}: {cause}"
     return ": ".join(filter(None, [origin, ", ".join(stages), cause]))

@@ -73,7 +73,10 @@ def lock(path: Path, *, wait: bool, shared: bool = False) -> BinaryIO:
 
 
 def is_locked(path: Path) -> bool:
-    """Whether another process holds `path` for itself alone. Asking takes no lock."""
+    """Whether another process holds `path` for itself alone. Asking takes no lock.
+
+    Never ask about a lock that this process holds: closing the file here would release it.
+    """
     if not path.exists():
         return False
     with path.open("rb") as file:

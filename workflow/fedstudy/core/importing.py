@@ -24,6 +24,10 @@ def is_installed(path: str) -> bool:
     return path.startswith(tuple(f"{folder}/" for folder in INSTALLED))
 
 
+def is_import_machinery(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__", "").startswith(("importlib", "_frozen_import"))
+
+
 class UserImporter(MetaPathFinder):
     """Finds and loads the modules that plug-ins import, and remembers their sources.
 
@@ -40,27 +44,26 @@ class UserImporter(MetaPathFinder):
         self.on_import = on_import
         self.sources: dict[str, bytes] = {}  # by path
         self.paths: dict[str, str] = {}  # by module name
-        self._folders: list[str] = []
+        self._folders: list[str] = []  # where the user's modules are looked for
         self._aliases: dict[Path, str] = {}
-        self._libraries = {name.partition(".")[0] for name in sys.modules}
+        self._already_imported = {name.partition(".")[0] for name in sys.modules}
 
     def import_file(self, path: Path) -> ModuleType:
         """A file in a package is imported under its real name, so both kinds of import work."""
         root = path.parent
         while (root / "__init__.py").is_file():
             root = root.parent
-        self._folders = (
-            list(dict.fromkeys(map(str, [root, path.parent, self.study_folder]))) + self._folders
-        )
+        nearby = dict.fromkeys([root, path.parent, self.study_folder])
+        self._folders = [*map(str, nearby), *self._folders]
         inner = path.relative_to(root).with_suffix("").parts
-        if root != path.parent and inner[0] not in self._libraries:
+        if root != path.parent and inner[0] not in self._already_imported:
             name = ".".join(inner).removesuffix(".__init__")
             self._import_package(inner[0], root)
         else:
             name = f"{self._alias(path)}.{path.stem.replace('.', '_')}"
         if name not in sys.modules:
             importlib.import_module(name.rpartition(".")[0] or name)
-        if name not in sys.modules:
+        if name not in sys.modules:  # its package may just have imported it
             self._execute(name, path)
         return sys.modules[name]
 
@@ -107,7 +110,7 @@ class UserImporter(MetaPathFinder):
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         top = fullname.partition(".")[0]
-        if top in self._libraries:
+        if top in self._already_imported:
             return None
         callers = self.callers(sys._getframe(1))
         if self.is_for_user(callers):
@@ -130,7 +133,7 @@ class UserImporter(MetaPathFinder):
         """The files on the call stack, innermost first, without Python's import machinery."""
         files = []
         while frame:
-            if not frame.f_globals.get("__name__", "").startswith(("importlib", "_frozen_import")):
+            if not is_import_machinery(frame):
                 files.append(frame.f_code.co_filename)
             frame = frame.f_back
         return files

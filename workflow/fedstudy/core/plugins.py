@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any, Self
 
 from fedstudy.core.errors import UserError, explain, suggest
-from fedstudy.core.importing import OURS, UserImporter, is_installed
+from fedstudy.core.importing import OURS, UserImporter, is_import_machinery, is_installed
 from fedstudy.core.reads import Fingerprints, Reads, require_unchanged
 from fedstudy.core.source import LIBRARIES, parse
 from fedstudy.core.specs import Component
@@ -100,10 +100,9 @@ class Plugins:
     def _reads_of_import(self, name: str) -> list[str]:
         if name.startswith("fedstudy."):
             return [f"fedstudy:{name}"] if self.fingerprints.package.file_of(name) else []
-        is_known = name in sys.stdlib_module_names or name in (*LIBRARIES, "fedstudy", "__future__")
-        if "." in name or is_known or name.startswith("fedstudy_plugin_"):
-            return []
-        if name in self.importer.paths:
+        needs_no_version = name in sys.stdlib_module_names or name in (*LIBRARIES, "fedstudy")
+        is_users_own = name in self.importer.paths or name.startswith("fedstudy_plugin_")
+        if "." in name or needs_no_version or is_users_own:
             return []
         return [f"package:{package}" for package in _packages_by_module().get(name, [])]
 
@@ -122,7 +121,7 @@ class Plugins:
         if is_installed(absolute) or absolute.startswith((OURS, *SYSTEM_FOLDERS)):
             return
         caller = sys._getframe(3)  # beyond the two frames in watching.py
-        if absolute in self.importer.sources or _is_import_machinery(caller):
+        if absolute in self.importer.sources or is_import_machinery(caller):
             return
         if not self.importer.is_for_user(self.importer.callers(caller)):
             return
@@ -140,10 +139,6 @@ class Plugins:
         if kind == "file":
             require_unchanged(self._opened, found)
         self._opened = found | self._opened
-
-
-def _is_import_machinery(frame: Any) -> bool:
-    return frame.f_globals.get("__name__", "").startswith(("importlib", "_frozen_import"))
 
 
 def _is_from(value: Any, module: ModuleType) -> bool:

@@ -56,7 +56,8 @@ class Fingerprints:
                 case "file":
                     return self._content(path)
                 case "folder":
-                    return digest(sorted(entry.name for entry in path.iterdir() if _counts(entry)))
+                    names = [entry.name for entry in path.iterdir() if not _is_clutter(entry)]
+                    return digest(sorted(names))
                 case "entry":
                     return "folder" if stat.S_ISDIR(path.stat().st_mode) else "file"
                 case "package":
@@ -77,19 +78,18 @@ class Fingerprints:
         return self._file_digests[version]
 
 
-def _counts(entry: Path) -> bool:
+def _is_clutter(entry: Path) -> bool:
     """Python, Snakemake and editors make such entries as they go."""
-    return not entry.name.startswith(".") and entry.name != "__pycache__"
+    return entry.name.startswith(".") or entry.name == "__pycache__"
 
 
 def portable_digest(reads: Reads) -> str:
     """A digest that is the same wherever the files lie."""
-    places = {name: name.partition(":") for name in reads}
-    return digest(
-        sorted(
-            f"{kind} {Path(what).name} {reads[name]}" for name, (kind, _, what) in places.items()
-        )
-    )
+    lines = []
+    for name, fingerprint in reads.items():
+        kind, _, what = name.partition(":")
+        lines.append(f"{kind} {Path(what).name} {fingerprint}")
+    return digest(sorted(lines))
 
 
 def require_unchanged(expected: Reads, found: Reads) -> None:

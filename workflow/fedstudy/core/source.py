@@ -11,7 +11,7 @@ from fedstudy.core.errors import UserError
 from fedstudy.core.locations import PACKAGE
 from fedstudy.core.specs import digest
 
-LIBRARIES = ("torch", "flwr", "numpy", "numba")
+LIBRARIES = ("torch", "flwr", "numpy", "numba")  # their versions are in every run's key
 # These declare, load and store things. They compute none of a result's numbers.
 OUTSIDE_KEYS = {"fedstudy"} | {
     f"fedstudy.core.{name}"
@@ -78,8 +78,10 @@ def _is_never_run(statement: ast.AST) -> bool:
 
 def _remove_wording(call: ast.Call) -> None:
     """Keep the expressions in a message, since evaluating one may have an effect."""
-    pieces = (getattr(a, "values", []) if isinstance(a, ast.JoinedStr) else [a] for a in call.args)
-    call.args = [piece for argument in pieces for piece in argument if not _is_text(piece)]
+    pieces: list[ast.expr] = []
+    for argument in call.args:
+        pieces += argument.values if isinstance(argument, ast.JoinedStr) else [argument]
+    call.args = [piece for piece in pieces if not _is_text(piece)]
 
 
 def _is_text(node: ast.AST) -> bool:

@@ -85,8 +85,8 @@ class RunSpec(Spec):
     model: Component
     facts_for_models: dict[str, Any] = {}  # of the data, beyond its shape and classes
     strategy: Component
-    preaggregation: Component | None = None  # a strategy around that one
-    server_optimizer: Component | None = None  # a strategy around both
+    preaggregation: Component | None = None  # a strategy that wraps `strategy`
+    server_optimizer: Component | None = None  # a strategy that wraps both of those
     client: Component | None = None  # the study's own
     strategy_client: Component | None = None  # the client side of a built-in method
     finetune: dict[str, Any] = {}  # the training settings that differ while fine-tuning

@@ -3,7 +3,6 @@
 import hashlib
 import importlib
 from collections.abc import Callable
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 from fedstudy.core.errors import UserError
 from fedstudy.core.forms import IMAGES, NEXT_TOKEN, REGRESSION
 from fedstudy.core.locations import PACKAGE
+from fedstudy.core.source import package_version
 from fedstudy.core.specs import digest
 from fedstudy.data.memos import remembered, remembered_of_all
 from fedstudy.data.readers import leaf
@@ -53,7 +53,7 @@ def identify(
         path = _existing(study_folder, dataset.path)
         options = dataset.reading_options()
         source = _identify_whole(dataset.kind, path, options, module_digest, memos)
-    else:
+    else:  # the bundled sample
         source = _identify_whole("npz", SAMPLE_FILE, {}, module_digest, memos)
     if source.input_kind == IMAGES:
         check_scale(source.values, dataset.mean, dataset.std)
@@ -70,7 +70,7 @@ def decode(source: Source, report: Callable[[str], None] = print) -> Dataset:
     if source.kind in READERS:
         dataset = _read_whole(source.kind, source.path, options)
         found = facts_of(dataset)
-    else:
+    else:  # a folder of images
         bits = options.pop("bits")
         listing = folder.list_examples(source.path, **options)
         dataset = folder.read(listing, source.shape, bits)
@@ -144,7 +144,7 @@ def _identify_official(dataset: Downloaded, data_dir: Path, module_digest: Modul
     return Source(
         kind=dataset.kind,
         content=known.checksum,
-        decoder=digest([module_digest(OFFICIAL_READER), _version("torchvision")]),
+        decoder=digest([module_digest(OFFICIAL_READER), package_version("torchvision")]),
         shape=known.shape,
         examples=known.examples,
         classes=known.classes,
@@ -164,7 +164,7 @@ def _identify_whole(
     if kind == "leaf":
         files = [file for split in leaf.list_files(path).values() for file in split]
     code = [module_digest(__name__), module_digest(READERS[kind])]
-    versions = [_version(library) for library in ("numpy", "pandas", "pyarrow")]
+    versions = [package_version(library) for library in ("numpy", "pandas", "pyarrow")]
     facts = remembered_of_all(
         files,
         learn=lambda: facts_of(_read_whole(kind, path, options)),
@@ -182,14 +182,14 @@ def _identify_folder(
     options = dataset.model_dump(include={"levels", "test_share", "split_seed", "ignore"})
     listing = folder.list_examples(root, **options)
     names = [example.name for example in listing.examples]
-    memo = memos / digest([str(root), module_digest(images.__name__), _version("pillow")])
+    memo = memos / digest([str(root), module_digest(images.__name__), package_version("pillow")])
     learnt = remembered(root, names, learn, memo)
     checksums = [entry[0] for entry in learnt]
     image_facts = [images.ImageFacts(*entry[1:]) for entry in learnt]
     bits = folder.common_bits(listing, image_facts, dataset.bits)
     return Source(
         kind="folder",
-        decoder=digest([module_digest(folder.__name__), _version("pillow")]),
+        decoder=digest([module_digest(folder.__name__), package_version("pillow")]),
         shape=folder.common_shape(listing, image_facts, dataset.size, dataset.channels),
         path=root,
         options=options | {"bits": bits},
@@ -233,8 +233,3 @@ def _file_checksum(path: Path) -> str:
         return hashlib.sha256(path.read_bytes()).hexdigest()[:20]
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from error
-
-
-def _version(library: str) -> str:
-    """Without the build, such as +cpu, which decodes no differently."""
-    return metadata.version(library).partition("+")[0]

@@ -40,13 +40,13 @@ class Dataset:
     owners: np.ndarray | None = None  # the real client of each training example
     test_owners: np.ndarray | None = None  # the real client of each test example
     client_names: list[str] | None = None
-    train_targets: np.ndarray | None = (
-        None  # a number for each example, or a token for each position
-    )
+    # A number for each example, or a token for each position.
+    train_targets: np.ndarray | None = None
     test_targets: np.ndarray | None = None
     vocabulary: int | None = None  # how many tokens there are
     columns: list[str] | None = None  # what each column of a table's rows holds
-    # With which rows were filled in and standardised: (group, column), and last for all together.
+    # What filled in and standardised the rows, as (group, column). A group is a real client under
+    # `standardize: client`, and the last group is always all clients together.
     column_means: np.ndarray | None = None
     column_scales: np.ndarray | None = None
 

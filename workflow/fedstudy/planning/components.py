@@ -18,7 +18,7 @@ from fedstudy.planning.isolation import in_child
 class Findings:
     """What loading a plug-in showed."""
 
-    built: Any  # a digest of what it built or, for a dataset, its Source
+    built: Any  # a digest of a model or a partition, a dataset's Source, or else None
     reads: Reads
     sources: dict[str, str]  # the user's Python files that it imported, frozen, by path
     modules: dict[str, str]  # their paths by module name
@@ -48,7 +48,10 @@ class Components:
     def resolve(
         self, reference: str, arguments: dict[str, Any], probe: str = "code", *context: Any
     ) -> Component:
-        """`reference` is module:name or file.py:name. `probe` names a function in probes.py."""
+        """`reference` is module:name or file.py:name.
+
+        For a plug-in, `probe` names a function in probes.py, and `context` has its last arguments.
+        """
         module, _, name = reference.rpartition(":")
         component = Component(module=module, name=name, code="", arguments=arguments)
         if not component.is_plugin:

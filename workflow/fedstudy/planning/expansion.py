@@ -8,22 +8,22 @@ from typing import Any
 from pydantic import JsonValue
 
 from fedstudy.core.forms import REGRESSION
+from fedstudy.core.settings import TrainingSettings
 from fedstudy.core.source import library_versions
 from fedstudy.core.specs import Component, PartitionSpec, RunSpec, Spec
 from fedstudy.planning.components import Components
 from fedstudy.planning.data_components import data_components
 from fedstudy.planning.layout import Cache
-from fedstudy.planning.privacy import settled
-from fedstudy.study import training
+from fedstudy.planning.privacy import with_chosen_noise
 from fedstudy.study.attacks import Attack
 from fedstudy.study.clients import ClientKind
 from fedstudy.study.dataset_kinds import Source
 from fedstudy.study.fields import Kind, Place, StudyMistakeError, at
 from fedstudy.study.metrics import PluginMetric
 from fedstudy.study.models import with_tuned_arguments
-from fedstudy.study.references import Centralized
 from fedstudy.study.schema import AXES, LABELS, Study, share_of
 from fedstudy.study.strategy_row import Candidate, StrategyKind
+from fedstudy.study.unfederated import Centralized
 
 # A key covers these modules, and all that they import.
 SIMULATION = "fedstudy.federation.simulation"
@@ -112,8 +112,9 @@ class Cell:
 
     def runs(self, candidate: Candidate, seeds: list[int]) -> list[RunSpec]:
         with at("strategies", self.labels["strategy"]):
-            experiment, attack_label = self.labels["experiment"], self.labels["attack"]
-            row = settled(candidate.row, self.study, experiment, attack_label)
+            row = with_chosen_noise(
+                candidate.row, self.study, self.labels["experiment"], self.labels["attack"]
+            )
         settings, holdout = self._training(row)
         with at("datasets", self.labels["dataset"]):
             inputs = self.dataset.input_settings(self.source.shape, self.source.input_kind)
@@ -149,7 +150,7 @@ class Cell:
                 client=client,
                 strategy_client=strategy_client,
                 compression=compression,
-                **self._protocol(row),
+                **self._optional_fields(row),
                 attack=attack,
                 attackers=attackers,
                 metrics=metrics,
@@ -162,38 +163,31 @@ class Cell:
             for partition in self._partitions(holdout, seeds)
         ]
 
-    def _training(self, row: StrategyKind) -> tuple[Any, float]:
-        place = ("strategies", self.labels["strategy"])
-        layers: list[tuple[Place, training.Training]] = [
-            (("training",), self.study.training),
-            (("datasets", self.labels["dataset"], "training"), self.dataset.training),
-            (("experiments", self.labels["experiment"], "training"), self.experiment.training),
-            ((*place, "training"), row.training),
-        ]
-        settings, holdout = training.resolve(layers)
+    def _training(self, row: StrategyKind) -> tuple[TrainingSettings, float]:
+        """The settings and the holdout share, if the strategy can run with them."""
+        label = self.labels["strategy"]
+        settings, holdout = self.study.training_of(
+            self.labels["experiment"], self.labels["dataset"], label, row
+        )
+        place = ("strategies", label)
         self._refuse(place, row.objection_to_round(self.sampled, settings))
-        if self.study.strategies[self.labels["strategy"]].tune and not holdout:
+        if self.study.strategies[label].tune and not holdout:
             self._refuse((*place, "tune"), "tuning picks on the holdout data. Set holdout above 0")
         if isinstance(row, Centralized):  # it takes as many steps as a round's clients together
             settings = replace(settings, steps=settings.steps * self.sampled)
         return settings, holdout
 
-    def _protocol(self, row: StrategyKind) -> dict[str, Any]:
+    def _optional_fields(self, row: StrategyKind) -> dict[str, Any]:
         """Fields of the spec. Each is empty at its default, and so stays out of the key."""
         dropout = 0 if row.is_reference else self.experiment.dropout  # it has no link to lose
-        if dropout and row.needs_every_reply:
-            self._refuse(
-                ("strategies", self.labels["strategy"]),
-                f"{row.kind} skips every round in which a client drops out. Use dp-adaptive, or "
-                "remove dropout",
-            )
         poisson_rate = self.study.poisson_rate(self.labels["experiment"])
-        if poisson_rate and row.needs_every_reply:
-            self._refuse(
-                ("strategies", self.labels["strategy"]),
-                f"{row.kind} needs the same number of clients in every round. Use dp-adaptive, or "
-                "remove sampling",
-            )
+        place = ("strategies", self.labels["strategy"])
+        if row.needs_every_reply and dropout:
+            problem = "skips every round in which a client drops out"
+            self._refuse(place, f"{row.kind} {problem}. Use dp-adaptive, or remove dropout")
+        if row.needs_every_reply and poisson_rate:
+            problem = "needs the same number of clients in every round"
+            self._refuse(place, f"{row.kind} {problem}. Use dp-adaptive, or remove sampling")
         return {
             "poisson_rate": None if isinstance(row, Centralized) else poisson_rate,
             "finetune": row.finetune.changes if row.finetune else {},
@@ -221,11 +215,8 @@ class Cell:
         if not row.client_code:
             return self.components.resolve(ORDINARY_CLIENT, personal) if personal else None
         client = row.trained_by
-        if (
-            isinstance(client, ClientKind)
-            and client.needs_classes
-            and self.source.task == REGRESSION
-        ):
+        needs_classes = isinstance(client, ClientKind) and client.needs_classes
+        if needs_classes and self.source.task == REGRESSION:
             message = f"{client.kind} needs classes, but '{self.labels['dataset']}' is a regression"
             raise StudyMistakeError((), message)
         reference, arguments = row.client_code

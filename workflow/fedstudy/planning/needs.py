@@ -104,7 +104,7 @@ def _round_seconds(spec: RunSpec, examples: int, estimate: Estimate, passes: int
     """`passes` is how many times an ordinary step's work the client does in each of its own."""
     training, partition = spec.training, spec.partition
     by_epochs = training["epochs"] * examples * (1 - partition.holdout) / partition.clients
-    per_client = training["steps"] * training["batch_size"] or by_epochs
+    per_client = training["steps"] * training["batch_size"] if training["steps"] else by_epochs
     training_seconds = passes * spec.sampled * per_client * estimate.example_seconds
     return training_seconds + estimate.test_seconds / (spec.eval_every or 1)
 
@@ -123,8 +123,7 @@ def memory_here_mb() -> int:
     container = Path("/sys/fs/cgroup/memory.max")
     if container.exists() and (text := container.read_text().strip()).isdigit():
         limits.append(int(text) // MEGABYTE)
-    per_cpu, cpus, per_node = (
-        int(os.environ.get(f"SLURM_{name}", 0))
-        for name in ("MEM_PER_CPU", "CPUS_ON_NODE", "MEM_PER_NODE")
-    )
+    per_cpu = int(os.environ.get("SLURM_MEM_PER_CPU", 0))
+    cpus = int(os.environ.get("SLURM_CPUS_ON_NODE", 0))
+    per_node = int(os.environ.get("SLURM_MEM_PER_NODE", 0))
     return min(filter(None, [*limits, per_cpu * cpus, per_node]))

@@ -24,8 +24,8 @@ def try_plugins(plan: Plan, unfinished: list[Entry], *, may_download: bool) -> d
         runs = [(entry, plan.runs[entry.run]) for entry in entries]
         spec = runs[0][1]
         arguments = (plan.layout, source, runs)
-        with at("datasets", first.dataset, "model"):
-            if spec.model.is_plugin:
+        if spec.model.is_plugin:
+            with at("datasets", first.dataset, "model"):
                 in_child("fedstudy.planning.trials:try_model", *arguments)
         with at("strategies", first.strategy):
             sources |= in_child("fedstudy.planning.trials:try_run", *arguments)
@@ -33,7 +33,7 @@ def try_plugins(plan: Plan, unfinished: list[Entry], *, may_download: bool) -> d
 
 
 def _groups(plan: Plan, entries: list[Entry]) -> list[list[Entry]]:
-    """Entries that use the same code of the user's, in groups."""
+    """The entries with a plug-in or any `client`, in groups for which one trial is enough."""
     groups: dict[tuple[object, ...], list[Entry]] = defaultdict(list)
     for entry in entries:
         spec = plan.runs[entry.run]

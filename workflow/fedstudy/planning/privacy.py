@@ -1,4 +1,4 @@
-"""Settle a private row's noise in an experiment, and refuse attacks that void its guarantee."""
+"""Choose a private row's noise in an experiment, and refuse attacks that void its guarantee."""
 
 from fedstudy.core.accounting import Exposure, noise_for
 from fedstudy.study.fields import StudyMistakeError, at
@@ -34,7 +34,9 @@ def keeps_privacy(study: Study, attack: str) -> bool:
     return study.attacks[attack].kind in ATTACKS_THAT_KEEP_PRIVACY
 
 
-def settled(row: StrategyKind, study: Study, experiment: str, attack: str) -> StrategyKind:
+def with_chosen_noise(
+    row: StrategyKind, study: Study, experiment: str, attack: str
+) -> StrategyKind:
     """The row as it runs, with a noise multiplier in place of any `epsilon`.
 
     The noise is thus in the run's key, and no run carries on one that had less.

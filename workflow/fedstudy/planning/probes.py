@@ -40,8 +40,12 @@ def _probe(study_folder: Path, build: Callable[[Plugins], Any]) -> Findings:
 
 
 def code(study_folder: Path, component: Component) -> Findings:
-    """For a strategy, client, attack or metric, importing is all that is done here."""
-    return _probe(study_folder, lambda plugins: callable(plugins.load(component)))
+    """Any plug-in but a model, a distribution or a dataset is only imported."""
+
+    def build(plugins: Plugins) -> None:
+        plugins.load(component)
+
+    return _probe(study_folder, build)
 
 
 def model(study_folder: Path, component: Component, source: Source) -> Findings:

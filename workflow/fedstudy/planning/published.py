@@ -48,14 +48,14 @@ def _label(typed: dict[str, str], column: str, labels: list[str]) -> str:
     text = typed.get(column, "")
     if not text and column in ("experiment", "attack"):
         return labels[0]
-    matches = [
-        label
-        for label in labels
-        if " ".join(label.lower().split()) == " ".join(text.lower().split())
-    ]
+    matches = [label for label in labels if _plain(label) == _plain(text)]
     if text not in labels and len(matches) != 1:
         raise ValueError(f"the study has no {column} '{text}'. {suggest(text, labels)}")
     return text if text in labels else matches[0]
+
+
+def _plain(label: str) -> str:
+    return " ".join(label.lower().split())
 
 
 def _number(typed: dict[str, str], column: str) -> float | None:
@@ -68,7 +68,6 @@ def _number(typed: dict[str, str], column: str) -> float | None:
     except ValueError:
         value = math.nan
     if not 0 <= value <= (100 if is_accuracy else 1e9):
-        raise ValueError(
-            f"{column} '{text}' is not a {'percentage' if is_accuracy else 'number from 0 up'}"
-        )
+        expected = "percentage" if is_accuracy else "number from 0 up"
+        raise ValueError(f"{column} '{text}' is not a {expected}")
     return value / 100 if is_accuracy else value

@@ -14,22 +14,21 @@ IID_BY_DEFAULT = ("npz", "folder")
 def with_real_clients(study: Study, sources: dict[str, Source]) -> Study:
     """The study with the defaults that real clients imply for `distributions` and `clients`."""
     are_real = [one.owners and one.kind not in IID_BY_DEFAULT for one in sources.values()]
-    is_open = "distributions" not in study.model_fields_set and not any(
-        experiment.distributions for experiment in study.experiments.values()
-    )
-    if is_open and all(are_real):
+    chosen_in_experiment = any(one.distributions for one in study.experiments.values())
+    names_none = "distributions" not in study.model_fields_set and not chosen_in_experiment
+    if names_none and all(are_real):
         study = study.model_copy(update={"distributions": {REAL_CLIENTS: Given(kind="given")}})
-    elif is_open and any(are_real):
+    elif names_none and any(are_real):
         raise StudyMistakeError(
             ("datasets",),
             "only some datasets have real clients. List 'distributions', such as {Real: given, "
             "IID: iid}, and say in each experiment which datasets and distributions it uses",
         )
-    experiments = {label: _with_number(study, label, sources) for label in study.experiments}
+    experiments = {label: _with_client_count(study, label, sources) for label in study.experiments}
     return study.model_copy(update={"experiments": experiments})
 
 
-def _with_number(study: Study, label: str, sources: dict[str, Source]) -> Experiment:
+def _with_client_count(study: Study, label: str, sources: dict[str, Source]) -> Experiment:
     experiment = study.experiments[label]
     rows = [study.distributions[name] for name in study.axis(label, "distributions")]
     numbers = {name: n for name in study.axis(label, "datasets") if (n := sources[name].owners)}

@@ -18,7 +18,7 @@ from fedstudy.core.source import parse
 from fedstudy.core.specs import RunSpec
 from fedstudy.data.client_tests import has_real_clients
 from fedstudy.data.partitions import make_partition
-from fedstudy.data.store import Dataset
+from fedstudy.data.store import Dataset, Partition
 from fedstudy.federation import assembly
 from fedstudy.federation.simulation import Simulation
 from fedstudy.federation.wrappers import unwrapped
@@ -38,10 +38,13 @@ STEPS = 2
 TEST_EXAMPLES_PER_CLASS = 2
 CLIENT_HOOKS = [name for name, value in vars(Client).items() if isfunction(value)]
 ATTACK_HOOKS = [name for name, value in vars(Attack).items() if isfunction(value)]
-STRATEGY_HOOKS = (
-    *("configure_train", "aggregate_train", "configure_evaluate", "aggregate_evaluate"),
+STRATEGY_HOOKS = [
+    "configure_train",
+    "aggregate_train",
+    "configure_evaluate",
+    "aggregate_evaluate",
     "merge_buffer",
-)
+]
 
 
 def try_model(layout: Layout, source: Source, runs: Runs) -> None:
@@ -67,10 +70,9 @@ def _refuse_single_examples(dataset: Dataset, runs: Runs, plugins: Plugins) -> N
     for entry, spec in runs:
         if spec.training["batch_size"] == 1:
             raise UserError(f"{problem} '{entry.strategy}' has a batch_size of 1. Raise it")
-    for entry, spec in {spec.partition.key: (entry, spec) for entry, spec in runs}.values():
-        partition = make_partition(
-            spec.partition, dataset, plugins.load(spec.partition.distribution)
-        )
+    by_partition = {spec.partition.key: (entry, spec) for entry, spec in runs}
+    for entry, spec in by_partition.values():
+        partition = _partition(spec, dataset, plugins)
         for client, own in enumerate(partition.examples(held_out=False)):
             if len(own) == 1:
                 names = dataset.client_names if has_real_clients(dataset, partition) else None
@@ -90,12 +92,10 @@ def try_run(layout: Layout, source: Source, runs: Runs) -> dict[str, str]:
     dataset = _with_few_test_examples(cached_dataset(source, layout.cache, show))
     spec = runs[0][1].changed(engine="plain", poisson_rate=None)  # or round 1 might be empty
     with explaining(layout.study_folder) as plugins:
-        for entry, other in {str(entry.tuned): (entry, other) for entry, other in runs}.values():
+        by_tuning_point = {str(entry.tuned): (entry, other) for entry, other in runs}
+        for entry, other in by_tuning_point.values():
             check_arguments(other, entry.attack, entry.tuned, plugins)
-        partition = make_partition(
-            spec.partition, dataset, plugins.load(spec.partition.distribution)
-        )
-        simulation = Simulation(spec, dataset, partition, CPU, plugins)
+        simulation = Simulation(spec, dataset, _partition(spec, dataset, plugins), CPU, plugins)
         simulation.trainer.most_steps = STEPS
         with during("round 1"), np.errstate(all="ignore"):
             for message in simulation.begin_round(1)[:CLIENTS]:
@@ -111,7 +111,7 @@ def check_arguments(spec: RunSpec, attack: str, tuned: dict[str, Any], plugins: 
     """Refuse arguments and hooks that would silently do nothing. `attack` is the attack's label."""
     strategy = assembly.build_strategy(spec, plugins)
     method = assembly.build_method(spec, plugins)
-    hooks: dict[type, Any] = {type(one): STRATEGY_HOOKS for one in unwrapped(strategy)}
+    hooks: dict[type, list[str]] = {type(one): STRATEGY_HOOKS for one in unwrapped(strategy)}
     hooks[method.client] = CLIENT_HOOKS
     if spec.attack:
         with during(f"attack '{attack}'"):
@@ -124,12 +124,17 @@ def check_arguments(spec: RunSpec, attack: str, tuned: dict[str, Any], plugins: 
     takes = {spec.strategy.name: named_parameters(plugins.load(spec.strategy)).keys()}
     takes[method.client.__name__] = getattr(method.client, "__annotations__", {}).keys()
     given = spec.strategy.arguments.keys() | method.arguments.keys()
+    tuned_training_keys = (tuned.keys() & spec.training.keys()) - given
     for name, parameters in takes.items():
-        for key in parameters & (tuned.keys() & spec.training.keys()) - given:
+        if key := min(parameters & tuned_training_keys, default=None):
             raise UserError(
                 f"'{key}' is both a training key and an argument of {name}. To tune the argument, "
                 f"also give '{key}' a value in the row"
             )
+
+
+def _partition(spec: RunSpec, dataset: Dataset, plugins: Plugins) -> Partition:
+    return make_partition(spec.partition, dataset, plugins.load(spec.partition.distribution))
 
 
 def _with_few_test_examples(dataset: Dataset) -> Dataset:

@@ -79,7 +79,7 @@ def needed_entries(plan: Plan) -> list[Entry]:
 
 
 def finished_records(plan: Plan, entries: list[Entry]) -> dict[str, Record]:
-    """Of those of these entries that have finished, by the run's name."""
+    """The records of those entries that have finished, by the run's name."""
     runs = dict.fromkeys(entry.run for entry in entries)
     return {run: record for run in runs if (record := finished_record(plan.cache, run))}
 

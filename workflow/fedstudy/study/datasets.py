@@ -87,15 +87,12 @@ class DatasetKind(Kind):
     def input_settings(self, shape: Shape, input_kind: str) -> InputSettings:
         built_in = [one.kind for one in self.augment if not one.is_plugin]
         if input_kind != IMAGES:
+            objection = f"is for images, but the dataset holds {input_kind}. Remove it"
             if built_in:
-                message = f"{built_in[0]} is for images, but the dataset holds {input_kind}"
-                raise StudyMistakeError(("augment",), f"{message}. Remove it")
+                raise StudyMistakeError(("augment",), f"{built_in[0]} {objection}")
             for key in IMAGE_KEYS:
                 if getattr(self, key) != DatasetKind.model_fields[key].default:
-                    message = (
-                        f"this key is for images, but the dataset holds {input_kind}. Remove it"
-                    )
-                    raise StudyMistakeError((key,), message)
+                    raise StudyMistakeError((key,), f"this key {objection}")
             return InputSettings()
         return InputSettings(
             mean=self._per_channel("mean", channels=shape[0]),

@@ -22,7 +22,7 @@ MOST_CLIENTS = 10_000
 MOST_ROUNDS = 10_000
 
 
-def _listed(seeds: Any) -> Any:
+def _refuse_bare_number(seeds: Any) -> Any:
     """A bare 5 could mean five seeds or the seed 5. A bare 0 can mean only the seed."""
     if isinstance(seeds, int) and not isinstance(seeds, bool) and seeds > 0:
         several = str(list(range(seeds))) if seeds <= 5 else f"[0, 1, ..., {seeds - 1}]"
@@ -32,7 +32,8 @@ def _listed(seeds: Any) -> Any:
     return seeds
 
 
-Seeds = Annotated[Distinct[Annotated[Whole, Field(ge=0, lt=2**63)]], BeforeValidator(_listed)]
+Seed = Annotated[Whole, Field(ge=0, lt=2**63)]
+Seeds = Annotated[Distinct[Seed], BeforeValidator(_refuse_bare_number)]
 
 
 class Experiment(Section):

@@ -13,6 +13,7 @@ from pydantic import (
     Field,
     JsonValue,
     PlainSerializer,
+    ValidationError,
     model_validator,
 )
 
@@ -29,6 +30,10 @@ class StudyMistakeError(ValueError):
     def __init__(self, place: Place, message: str) -> None:
         super().__init__(message)
         self.place = place
+
+
+def first_problem(error: ValidationError) -> str:
+    return error.errors()[0]["msg"].removeprefix("Value error, ")
 
 
 def _not_boolean(value: Any) -> Any:
@@ -71,7 +76,7 @@ Distinct = Annotated[OneOrMore[T], AfterValidator(_distinct)]
 
 @contextmanager
 def at(*place: str) -> Iterator[None]:
-    """Put whatever goes wrong down to a place in the study."""
+    """Give any mistake raised within this block these keys, so that its line can be shown."""
     try:
         yield
     except (UserError, StudyMistakeError) as error:

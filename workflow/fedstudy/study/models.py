@@ -5,7 +5,15 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field, ValidationError
 
 from fedstudy.core.forms import IMAGES, ROWS, TOKENS
-from fedstudy.study.fields import AS_TYPED, Count, Kind, Open, StudyMistakeError, by_kind
+from fedstudy.study.fields import (
+    AS_TYPED,
+    Count,
+    Kind,
+    Open,
+    StudyMistakeError,
+    by_kind,
+    first_problem,
+)
 
 Shape = tuple[int, ...]  # of one example; for an image, (channels, height, width)
 PACKAGE = "fedstudy.training.models"
@@ -125,5 +133,5 @@ def with_tuned_arguments(model: Kind, tuned: dict[str, Any]) -> Kind:
     try:
         return model.model_validate(model.model_dump() | tuned)
     except ValidationError as error:
-        problem = error.errors()[0]["msg"].removeprefix("Value error, ")
-        raise StudyMistakeError(("model",), f"cannot be tuned to {tuned}: {problem}") from error
+        message = f"cannot be tuned to {tuned}: {first_problem(error)}"
+        raise StudyMistakeError(("model",), message) from error

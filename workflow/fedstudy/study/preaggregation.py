@@ -22,7 +22,7 @@ class Step(Kind):
         return None
 
 
-class AllowingForAttackers(Step):
+class NeedsHonestMajority(Step):
     """A step that needs an honest majority."""
 
     num_malicious_nodes: Malicious = 1
@@ -36,11 +36,11 @@ class AllowingForAttackers(Step):
         return None
 
 
-class NearestNeighbours(AllowingForAttackers):
+class NearestNeighbours(NeedsHonestMajority):
     """Each update becomes the mean of the n - f that are nearest it."""
 
 
-class AdaptiveClipping(AllowingForAttackers):
+class AdaptiveClipping(NeedsHonestMajority):
     """The largest updates are clipped to the norm of the largest of the rest."""
 
 

@@ -14,13 +14,14 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from fedstudy.core.errors import UserError
 from fedstudy.study.fields import Place, StudyMistakeError
-from fedstudy.study.schema import AXES, Study
+from fedstudy.study.schema import LABELLED_AXES, Study
 
 MOST_BYTES = 250_000
 MOST_VALUES = 100_000  # aliases can make a small file hold very many
 TEXT = "tag:yaml.org,2002:str"
 MERGE = "tag:yaml.org,2002:merge"
 NULL = "tag:yaml.org,2002:null"
+NOT_A_WORD = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?|true|false|null", re.IGNORECASE)
 
 
 class StudyFile:
@@ -45,7 +46,9 @@ class StudyFile:
         try:
             yield
         except StudyMistakeError as mistake:
-            place = self.study.as_typed(mistake.place) if hasattr(self, "study") else mistake.place
+            place = mistake.place
+            if hasattr(self, "study"):  # it has none while it is still being read
+                place = self.study.as_typed(place)
             known = [place[:n] for n in range(len(place), 0, -1) if place[:n] in self.lines]
             origin = f"{self.path}, line {self.lines[known[0]]}" if known else str(self.path)
             if place and place[0] in self.overrides:
@@ -68,11 +71,9 @@ class StudyFile:
         except OSError as error:
             raise UserError(f"cannot read {self.path}: {error.strerror}") from error
         except MarkedYAMLError as error:
-            began = (
-                f" ({error.context} from line {error.context_mark.line + 1})"
-                if error.context_mark
-                else ""
-            )
+            began = ""
+            if error.context_mark:
+                began = f" ({error.context} from line {error.context_mark.line + 1})"
             raise UserError(
                 f"{self.path}, line {error.problem_mark.line + 1}: {error.problem}{began}. "
                 "Indent with spaces, close each bracket, and quote labels that hold ': ' or '#'."
@@ -81,9 +82,9 @@ class StudyFile:
             raise UserError(
                 f"{self.path} is not UTF-8 text ({' '.join(str(error).split())})"
             ) from error
+        except StudyMistakeError:  # a ValueError, but one that knows its place
+            raise
         except (RecursionError, ValueError) as error:
-            if isinstance(error, StudyMistakeError):
-                raise
             raise UserError(f"{self.path} holds a value that cannot be read: {error}") from error
 
     def _visit(self, node: Node, place: Place) -> None:
@@ -118,7 +119,7 @@ def _holds_text(place: Place) -> bool:
         case ("name" | "data_dir" | "results_dir",) | ("datasets", _, "path"):
             return True
         case ("experiments", _, axis, *_):
-            return axis in AXES[:-1]
+            return axis in LABELLED_AXES
     return False
 
 
@@ -130,9 +131,7 @@ def _typed(value: Any, place: Place) -> Any:
         return [_typed(inner, (*place, index)) for index, inner in enumerate(value)]
     if _holds_text(place):
         return str(value)
-    if isinstance(value, str) and re.fullmatch(
-        r"(?i)[-+]?[\d.]+(e[-+]?\d+)?|true|false|null", value
-    ):
+    if isinstance(value, str) and NOT_A_WORD.fullmatch(value):
         return YAML(typ="safe", pure=True).load(value)
     return value
 
@@ -150,12 +149,9 @@ def _mistake(error: ErrorDetails) -> StudyMistakeError:
         return StudyMistakeError((*place, *getattr(cause, "place", ())), str(cause))
     if error["type"] == "missing":
         return StudyMistakeError(place, "this key is required; add it")
-    expected = (
-        "should hold 'key: value' pairs"
-        if error["type"] in ("model_type", "dict_type")
-        else error["msg"]
-    )
     if error["type"] in ("float_type", "int_type") and isinstance(error["input"], list):
         return StudyMistakeError(place, "give one number. To compare several, write a row for each")
+    wants_mapping = error["type"] in ("model_type", "dict_type")
+    expected = "should hold 'key: value' pairs" if wants_mapping else error["msg"]
     found = "nothing" if error["input"] is None else f"{error['input']!r:.80}"
     return StudyMistakeError(place, f"{expected.removeprefix('Input ')} (found {found})")

@@ -11,6 +11,7 @@ from pydantic import Field, SerializeAsAny, field_serializer, field_validator, m
 
 from fedstudy.core.errors import suggest
 from fedstudy.core.metrics import is_reserved
+from fedstudy.core.settings import TrainingSettings
 from fedstudy.core.specs import digest
 from fedstudy.study.attacks import ATTACKS, NoAttack, PluginAttack
 from fedstudy.study.dataset_kinds import DATASETS
@@ -37,9 +38,11 @@ from fedstudy.study.strategy_row import PluginStrategy, StrategyKind
 from fedstudy.study.training import Training, resolve
 
 MOST_RUNS = 20_000
-AXES = ("datasets", "distributions", "attacks", "strategies", "seeds")
+SETTING_AXES = ("datasets", "distributions", "attacks")
+LABELLED_AXES = (*SETTING_AXES, "strategies")
+AXES = (*LABELLED_AXES, "seeds")
 LABELS = ("experiment", "dataset", "distribution", "attack", "strategy")  # together, one cell
-AXIS_OF = dict(zip(LABELS[1:], AXES[:-1], strict=True))
+AXIS_OF = dict(zip(LABELS[1:], LABELLED_AXES, strict=True))
 PLACES = {"data_dir", "results_dir", "device"}  # these say where things are, and change no result
 
 
@@ -130,8 +133,8 @@ class Study(Section):
     @field_validator("metrics")
     @classmethod
     def _names_are_free(cls, metrics: dict[str, PluginMetric]) -> dict[str, PluginMetric]:
-        for name in filter(is_reserved, metrics):
-            raise StudyMistakeError((name,), "fedstudy has a column of this name; choose another")
+        if taken := next(filter(is_reserved, metrics), None):
+            raise StudyMistakeError((taken,), "fedstudy has a column of this name; choose another")
         return metrics
 
     _has_one_participation = field_validator("participation", mode="before")(refuse_list)
@@ -147,11 +150,11 @@ class Study(Section):
 
     @model_validator(mode="after")
     def _experiments_are_valid(self) -> Self:
-        for label, experiment in self.experiments.items():
-            for axis in AXES[:-1]:
+        for label in self.experiments:
+            for axis in LABELLED_AXES:
                 known = getattr(self, axis)
-                for unknown in [row for row in getattr(experiment, axis) or () if row not in known]:
-                    message = f"no such label as '{unknown}'. {suggest(unknown, known)}"
+                if unknown := [row for row in self.axis(label, axis) if row not in known]:
+                    message = f"no such label as '{unknown[0]}'. {suggest(unknown[0], known)}"
                     raise StudyMistakeError(self.as_typed(("experiments", label, axis)), message)
             if shared := sorted({*self.axis(label, "seeds")} & {*(self.tuning_seeds or [])}):
                 message = f"{shared[0]} is also a seed of experiment '{label}'. Tune on other seeds"
@@ -161,38 +164,45 @@ class Study(Section):
             raise StudyMistakeError(("experiments",), message)
         for label, experiment in self.experiments.items():
             if experiment.listed and experiment.listed.place[0] == "training":
-                self._require_in_force(label, experiment.listed)
+                self._refuse_overriding(label, experiment.listed)
         return self
 
-    def _require_in_force(self, experiment: str, listed: ListedValue) -> None:
+    def _refuse_overriding(self, experiment: str, listed: ListedValue) -> None:
         """A strategy that overrode the listed key would be shown at values that it never had."""
-        place = ("experiments", listed.experiment, "training")
         for strategy in self.axis(experiment, "strategies"):
             row = next(self.strategies[strategy].candidates()).row
             for dataset in self.axis(experiment, "datasets"):
-                settings, holdout = resolve(
-                    [
-                        (("training",), self.training),
-                        (("datasets", dataset, "training"), self.datasets[dataset].training),
-                        (place, self.experiments[experiment].training),
-                        (("strategies", strategy, "training"), row.training),
-                    ]
-                )
-                if getattr(settings, listed.key, holdout) != listed.value:
+                settings, holdout = self.training_of(experiment, dataset, strategy, row)
+                used = holdout if listed.key == "holdout" else getattr(settings, listed.key)
+                if used != listed.value:
                     raise StudyMistakeError(
-                        (*place, listed.key),
+                        ("experiments", listed.experiment, *listed.place),
                         f"strategy '{strategy}' overrides these values with its own 'training' or "
                         "'tune'. Remove that key, or leave the strategy out of this experiment",
                     )
 
     def _count_runs(self, experiment: str) -> int:
-        settings = math.prod(len(self.axis(experiment, axis)) for axis in AXES[:3])
+        settings = math.prod(len(self.axis(experiment, axis)) for axis in SETTING_AXES)
         runs = 0
         for label in self.axis(experiment, "strategies"):
             points = math.prod(map(len, self.strategies[label].tune.values()))
             seeds = len(self.axis(experiment, "seeds")) + len(self.own_tuning_seeds(label))
             runs += settings * points * seeds
         return runs
+
+    def training_of(
+        self, experiment: str, dataset: str, strategy: str, row: StrategyKind
+    ) -> tuple[TrainingSettings, float]:
+        """The training settings and the holdout. `row` is the strategy's, with any tuned values."""
+        of_experiment = self.as_typed(("experiments", experiment, "training"))
+        return resolve(
+            [
+                (("training",), self.training),
+                (("datasets", dataset, "training"), self.datasets[dataset].training),
+                (of_experiment, self.experiments[experiment].training),
+                (("strategies", strategy, "training"), row.training),
+            ]
+        )
 
     def own_tuning_seeds(self, strategy: str) -> list[int]:
         """The seeds that serve only to tune this strategy."""

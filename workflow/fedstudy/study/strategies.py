@@ -8,10 +8,10 @@ from fedstudy.core.settings import TrainingSettings
 from fedstudy.study.clients import CLIENTS
 from fedstudy.study.fields import NonNegative, Positive
 from fedstudy.study.private_strategies import DpAdaptive, DpAdaptiveFlower, DpFixed
-from fedstudy.study.references import Centralized, Local
 from fedstudy.study.robust_rules import ROBUST_RULES
 from fedstudy.study.server_optimizers import Adagrad, Adam, Momentum, ServerRate, Yogi
 from fedstudy.study.strategy_row import Averaging, StrategyKind, Weighting, with_client
+from fedstudy.study.unfederated import Centralized, Local
 
 PACKAGE = "fedstudy.strategies"
 

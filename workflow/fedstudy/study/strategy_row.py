@@ -24,6 +24,7 @@ from fedstudy.study.fields import (
     OneOrMore,
     Open,
     StudyMistakeError,
+    first_problem,
 )
 from fedstudy.study.preaggregation import PREAGGREGATED, StepRow
 from fedstudy.study.server_optimizers import SERVER_OPTIMIZER, ServerOptimizerRow
@@ -76,7 +77,7 @@ class StrategyKind(Kind):
 
     client_side: ClassVar[str | None] = None  # module:name of what the method adds to any client
     private: ClassVar[bool] = False  # whether an epsilon holds for it
-    clips: ClassVar[bool] = False
+    clips: ClassVar[bool] = False  # whether it clips the updates and adds noise, even without an ε
     copies: ClassVar[float] = 1  # of the model that a round holds in memory, for each client
     needs_every_reply: ClassVar[bool] = False
     is_reference: ClassVar[bool] = False  # whether it trains without federating
@@ -121,7 +122,7 @@ class StrategyKind(Kind):
         return None
 
     def objection_to_round(self, sampled: int, training: TrainingSettings) -> str | None:
-        """That of any step of the preaggregation, or else the rule's to what those leave."""
+        """The first objection: of a preaggregation step, or of the rule to the updates left."""
         updates = sampled
         for step in self.preaggregation:
             if objection := step.objection(updates):
@@ -145,7 +146,8 @@ class StrategyKind(Kind):
         owners |= {part: row[part] for part in TUNABLE_PARTS}
         for key, value in point.items():
             owner, name = self._owner_of(key)
-            if owner == "preaggregation":  # every step that has the key; else the first refuses it
+            if owner == "preaggregation":
+                # Every step that has the key takes it. If none has, the first gets it and refuses.
                 steps = [step for step in row[owner] if name in step]
                 for step in steps or row[owner][:1]:
                     step[name] = value
@@ -154,7 +156,10 @@ class StrategyKind(Kind):
         return Candidate(point, self.model_validate(row), owners["model"])
 
     def _owner_of(self, key: str) -> tuple[str, str]:
-        """Who takes a tuned key, and under which name. A value in the row settles any doubt."""
+        """Which part of the row takes a tuned key, and under which name.
+
+        An argument that the row gives comes before a training key of the same name.
+        """
         owner, _, name = key.partition(".")
         if name and (owner == "model" or (owner in TUNABLE_PARTS and getattr(self, owner))):
             return owner, name
@@ -203,8 +208,7 @@ class StrategyKind(Kind):
                 try:
                     self._candidate({key: value})
                 except ValidationError as error:
-                    problem = error.errors()[0]["msg"].removeprefix("Value error, ")
-                    message = f"{value!r} will not do: {problem}"
+                    message = f"{value!r} will not do: {first_problem(error)}"
                     raise StudyMistakeError(("tune", key), message) from error
         return self
 

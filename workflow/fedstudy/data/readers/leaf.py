@@ -25,9 +25,8 @@ def list_files(path: Path) -> dict[str, list[Path]]:
     """The JSON files of each split."""
     if path.is_file():
         return {"train": [path]}
-    root = (
-        path / "data" if (path / "data" / "train").is_dir() else path
-    )  # as LEAF's scripts leave it
+    is_leafs_own_layout = (path / "data" / "train").is_dir()
+    root = path / "data" if is_leafs_own_layout else path
     splits = {split: _json_files(root / split) for split in ("train", "test")}
     if not splits["train"]:
         files = _json_files(root)
@@ -109,7 +108,8 @@ def _with_images(arrays: Arrays, options: Options) -> Arrays:
     if inputs.ndim != 2:
         return arrays
     is_femnist = inputs.shape[1] == FEMNIST_PIXELS and inputs.dtype.kind == "f"
-    if (options.inputs or (IMAGES if is_femnist else None)) != IMAGES:
+    are_images = options.inputs == IMAGES if options.inputs else is_femnist
+    if not are_images:
         return arrays
     side = math.isqrt(inputs.shape[1])
     flat = {name: array for name, array in arrays.items() if name.startswith("x_")}
@@ -121,16 +121,8 @@ def _with_images(arrays: Arrays, options: Options) -> Arrays:
 def _from_text(arrays: Arrays, options: Options) -> Dataset:
     """Each character is a token. Labels that are single characters are tokens too."""
     texts = [name for name in arrays if name.startswith("x_")]
-    if (
-        len(
-            {
-                int(size)
-                for name in texts
-                for size in np.unique_values(np.strings.str_len(arrays[name]))
-            }
-        )
-        > 1
-    ):
+    lengths = np.concatenate([np.strings.str_len(arrays[name]) for name in texts])
+    if lengths.min() != lengths.max():
         raise UserError(f"the texts differ in length. {OTHER_DATA}")
     are_characters = arrays["y_train"].dtype == "U1"
     if are_characters:

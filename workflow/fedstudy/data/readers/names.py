@@ -27,7 +27,7 @@ class Numbered:
 def number_classes(train: np.ndarray, test: np.ndarray) -> Numbered:
     classes = _numbered(train, test)
     _refuse_slips("class", classes.names, test, MISSING, _plain_class)
-    unknown = test[classes.test == NO_CLIENT]
+    unknown = test[classes.test == NO_CLIENT]  # `_numbered` marks any unknown name so
     if len(unknown):
         raise UserError(
             f"the test set has the label '{unknown[0]}', which no training example has. "

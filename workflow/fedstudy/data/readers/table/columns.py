@@ -60,9 +60,8 @@ class TableColumn:
         """Whether at least half of its distinct values are numbers."""
         if self.is_typed or self.number_texts.is_number.all():
             return True
-        return bool(
-            self.number_texts.is_number[~self.number_texts.cells.duplicated()].mean() >= 0.5
-        )
+        is_first_of_its_value = ~self.number_texts.cells.duplicated()
+        return bool(self.number_texts.is_number[is_first_of_its_value].mean() >= 0.5)
 
     def numbers(self, given_mark: str | None, usual_mark: str | None) -> np.ndarray:
         """With NaN for what is missing."""

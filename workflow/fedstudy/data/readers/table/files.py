@@ -20,7 +20,7 @@ MOST_FILE_BYTES = 4 * 2**30
 MOST_ROWS = 10_000_000
 MOST_COLUMNS = 25_000
 MOST_CELLS = 500_000_000
-MOST_LINES_ABOVE = 100  # the header, such as a title and notes
+MOST_LINES_ABOVE_HEADER = 100  # such as a title and notes
 CELLS_AT_ONCE = 1_000_000  # Python's strings are large, so only so many exist at a time
 PARQUET = (".parquet", ".pq")
 WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
@@ -60,8 +60,11 @@ def read_cells(path: Path, label: str) -> Cells:
 
 
 def require_within_limits(rows: int, columns: int) -> None:
-    sizes = {"rows": (rows, MOST_ROWS), "columns": (columns, MOST_COLUMNS)}
-    for what, (found, most) in (sizes | {"cells": (rows * columns, MOST_CELLS)}).items():
+    for what, found, most in (
+        ("rows", rows, MOST_ROWS),
+        ("columns", columns, MOST_COLUMNS),
+        ("cells", rows * columns, MOST_CELLS),
+    ):
         if found > most:
             raise UserError(f"it has {found:,} {what}, and the limit for a table is {most:,}")
 
@@ -103,7 +106,7 @@ def _find_header(path: Path, label: str) -> tuple[str, int, list[str]]:
     for delimiter in DELIMITERS:
         with path.open(encoding="utf-8-sig", newline="") as text:
             reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
-            rows = islice(reader, MOST_LINES_ABOVE + 1)
+            rows = islice(reader, MOST_LINES_ABOVE_HEADER + 1)
             tops[delimiter] = [[cell.strip() for cell in row] for row in rows]
     # The true delimiter is the one that cuts the first rows into the most cells.
     delimiter = max(tops, key=lambda one: _usual_width(tops[one]))

@@ -31,9 +31,8 @@ class NumberTexts:
     @property
     def shown_marks(self) -> set[str]:
         """The decimal marks that some cell shows, since it is no number under the other."""
-        return {
-            mark for mark, fits in self.fits.items() if (fits > self.fits[OTHER_MARK[mark]]).any()
-        }
+        fits = self.fits
+        return {mark for mark, other in OTHER_MARK.items() if (fits[mark] & ~fits[other]).any()}
 
     def values(self, given: str | None, usual: str | None) -> pd.Series:
         """`given` is the study's decimal mark, and `usual` the one in the rest of the file."""

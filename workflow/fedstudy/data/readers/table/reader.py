@@ -29,6 +29,7 @@ TESTING = ("test", "testing")
 VALIDATION = ("val", "valid", "validation", "dev")
 MOST_NUMBERED_CLASSES = 20  # with more, the study must say whether they are classes
 LONGEST_WHOLE_NUMBER = 15  # digits that a float holds exactly
+ROW_NUMBERS = "numbers the rows"  # an objection to a column
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,11 +87,9 @@ class _Reader:
             dataset = labels.with_clients(dataset, clients[is_train], clients[is_test])
 
         inputs = self._inputs(is_train)
-        names = [
-            name
-            for own_name, one in inputs.items()
-            for name in (one.names if isinstance(one, Categories) else [own_name])
-        ]
+        names: list[str] = []
+        for name, one in inputs.items():
+            names += one.names if isinstance(one, Categories) else [name]
         if not names:
             raise UserError("no column is left for a model to learn from")
         require_within_limits(len(targets), len(names))
@@ -112,7 +111,9 @@ class _Reader:
         column = self.columns.pop(self._find(typed, key))
         if column.cells.empty:
             raise UserError("it has no rows below its header")
-        words = {*MISSING_CLIENT, *column.missing} - ({"none", "-"} if key == "label" else set())
+        words = {*MISSING_CLIENT, *column.missing}
+        if key == "label":
+            words -= {"none", "-"}  # which may well be classes
         if (is_missing := column.texts.str.lower().isin(words)).any():
             raise UserError(
                 f"row {is_missing.idxmax()} has no {key} in '{column.name}'; "
@@ -162,13 +163,13 @@ class _Reader:
                 continue
             if name in self.numeric or (column.holds_numbers and name not in self.categorical):
                 inputs[name] = values = self._numbers(column)
-                objection = "numbers the rows" if numbers_the_rows(values) else None
+                objection = ROW_NUMBERS if numbers_the_rows(values) else None
             else:
                 inputs[name] = categories = Categories(column, is_train)
                 objection = None if name in self.categorical else categories.objection()
             if name in self.numeric | self.categorical:
                 continue
-            if objection == "numbers the rows" and name in self.unnamed:
+            if objection == ROW_NUMBERS and name in self.unnamed:
                 del inputs[name]  # the index that pandas and R write by default
             elif objection or IDENTIFIER_NAME.search(name):
                 objections[name] = objection or "is named like an identifier"
@@ -201,7 +202,7 @@ def _names_splits(column: TableColumn) -> bool:
 
 
 def _splits(column: TableColumn) -> tuple[np.ndarray, np.ndarray]:
-    """The training rows and the test rows. Validation rows stand in where the latter lack."""
+    """The training rows and the test rows. Without test rows, validation rows serve as such."""
     words = column.texts.str.lower()
     is_train, is_test, is_validation = (words.isin(one) for one in (TRAINING, TESTING, VALIDATION))
     if not (is_known := is_train | is_test | is_validation).all():
