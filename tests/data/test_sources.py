@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from importlib import metadata
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from helpers import ROOT, write_folder, write_npz
 from PIL import Image
 
 from fedstudy.core.errors import UserError
-from fedstudy.data import memos, sources
+from fedstudy.data import memos
 from fedstudy.data.sources import decode
 from fedstudy.study.dataset_kinds import DATASETS, Source
 from fedstudy.study.datasets import DatasetKind
@@ -72,10 +73,8 @@ def test_a_readers_code_is_in_its_own_key_alone(data, source_of, module, kind):
 @pytest.mark.parametrize(("library", "kind"), [("pillow", "folder"), ("torchvision", "mnist")])
 def test_a_decoding_library_is_in_the_key(data, source_of, monkeypatch, library, kind):
     before = {other: source_of(other, **keys).key for other, keys in ROWS.items()}
-    version = sources.metadata.version
-    monkeypatch.setattr(
-        sources.metadata, "version", lambda name: "0" if name == library else version(name)
-    )
+    version = metadata.version
+    monkeypatch.setattr(metadata, "version", lambda name: "0" if name == library else version(name))
     changed = [other for other, key in before.items() if source_of(other, **ROWS[other]).key != key]
     assert changed == [kind]
 
