@@ -95,6 +95,8 @@ def plan(tmp_path):
             "line 3: datasets > E > model: cifar-cnn takes 32x32.*use mnist-cnn",
         ),
         ("  E: {kind: mnist, mean: [1, 2]}", "one per channel"),
+        ("  E: {kind: mnist, mean: []}", "line 3: datasets > E > mean: .*at least 1"),
+        ("  E: {kind: npz, path: d.npz, std: []}", "line 3: datasets > E > std: .*at least 1"),
         ("  E: {kind: folder}", "E > path: this key is required"),
         ("  E: {kind: folder, path: nowhere}", "nowhere does not exist"),
         ("a: &a [*a]", "cannot be read"),
@@ -147,6 +149,14 @@ def test_training_is_overridden_by_dataset_then_experiment_then_strategy(plan):
 def test_overrides_from_the_command_line_arrive_as_text(plan):
     (spec,) = plan(BASE, seeds=["4"], experiments={"main": {"rounds": "7"}}).runs.values()
     assert (spec.seed, spec.rounds) == (4, 7)
+
+
+@pytest.mark.parametrize("null", [None, "null"])
+def test_an_override_of_null_is_no_name(plan, tmp_path, null):
+    text = BASE + "  E: {kind: npz, path: d.npz}\nexperiments: {e: {datasets: [D]}}"
+    assert list(plan(text, experiments={"e": {"datasets": null}}).sources) == ["D", "E"]
+    with pytest.raises(UserError, match=r"data_dir: .*found nothing"):
+        plan(BASE, data_dir=null)
 
 
 def test_overrides_give_a_plugin_the_types_that_a_file_would(plan, tmp_path):

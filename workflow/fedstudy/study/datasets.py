@@ -38,9 +38,13 @@ class DatasetKind(Kind):
         "`rmse` for regression",
     )
     mean: OneOrMore[Number] = Field(
-        default=[0.0], description="Subtracted after scaling to 0–1: one value, or one per channel"
+        default=[0.0],
+        min_length=1,
+        description="Subtracted after scaling to 0–1: one value, or one per channel",
     )
-    std: OneOrMore[Positive] = Field(default=[1.0], description="Then divided by, likewise")
+    std: OneOrMore[Positive] = Field(
+        default=[1.0], min_length=1, description="Then divided by, likewise"
+    )
     augment: OneOrMore[Augmentation] = Field(
         default=[], description="What changes each training example: `crop`, `flip` and plug-ins"
     )

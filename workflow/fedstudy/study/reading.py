@@ -130,7 +130,7 @@ def _typed(value: Any, place: Place) -> Any:
     if isinstance(value, list):
         return [_typed(inner, (*place, index)) for index, inner in enumerate(value)]
     if _holds_text(place):
-        return str(value)
+        return None if value in (None, "null") else str(value)
     if isinstance(value, str) and NOT_A_WORD.fullmatch(value):
         return YAML(typ="safe", pure=True).load(value)
     return value
