@@ -10,6 +10,7 @@ from helpers import Lab, lasting, numbers, only, with_model
 from fedstudy.core.errors import UserError
 from fedstudy.core.source import PackageSource, parse
 from fedstudy.planning import planner
+from fedstudy.planning.expansion import SIMULATION
 from fedstudy.planning.records import finished_record
 from fedstudy.training.engines.choice import GPU_MODULE
 
@@ -180,6 +181,14 @@ def test_a_run_that_used_the_gpus_code_follows_it(lab, monkeypatch):
     assert keys(lab) == set(plan.runs)
     record.write_text(record.read_text().replace('"reads": {}', read))
     assert keys(lab) != set(plan.runs)
+
+
+@pytest.mark.parametrize("formula", [b".lr_decay ** ", b".poisson_rate * "])
+def test_the_formulas_for_a_rounds_rate_and_mean_size_are_in_the_key(formula):
+    edited = PackageSource()
+    for name, source in edited.files.items():
+        edited.files[name] = source.replace(formula, formula + b"2 * ")
+    assert edited.digest(SIMULATION) != PackageSource().digest(SIMULATION)
 
 
 def test_a_plugin_that_builds_on_our_strategy_follows_its_code(lab):

@@ -14,7 +14,7 @@ from fedstudy.core.errors import UserError
 from fedstudy.federation import assembly
 from fedstudy.federation import simulation as simulation_module
 from fedstudy.federation.messages import flatten
-from fedstudy.federation.sampling import sample_clients
+from fedstudy.federation.sampling import expected_clients, sample_clients
 from fedstudy.study.clients import CLIENTS
 from fedstudy.study.strategies import STRATEGIES
 from fedstudy.training.engines.gpu import engine as gpu
@@ -36,7 +36,7 @@ def test_each_client_is_sampled_independently_at_the_very_rate_given(lab):
     chosen = np.zeros((4000, 10))
     for number, row in enumerate(chosen, start=1):
         row[sample_clients(spec, number)] = 1
-    assert spec.expected_clients == 2.5
+    assert expected_clients(spec) == 2.5
     np.testing.assert_allclose(chosen.mean(axis=0), 0.25, atol=0.025)
     sizes = np.bincount(chosen.sum(axis=1).astype(int), minlength=11) / len(chosen)
     np.testing.assert_allclose(sizes, stats.binom.pmf(range(11), 10, 0.25), atol=0.02)

@@ -15,6 +15,7 @@ from fedstudy.core.settings import TrainingSettings
 from fedstudy.federation import assembly
 from fedstudy.study.schema import Study
 from fedstudy.training.engines.gpu import engine as gpu
+from fedstudy.training.schedule import in_round
 
 SOURCE = """
 import torch
@@ -98,7 +99,7 @@ def test_the_cosine_schedule_is_torchs():
     optimizer = torch.optim.SGD([torch.zeros(1, requires_grad=True)], 0.1)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, T_max=7)
     for number in range(1, 8):
-        ours = TrainingSettings(lr=0.1, cosine_rounds=7).in_round(number).lr
+        ours = in_round(TrainingSettings(lr=0.1, cosine_rounds=7), number).lr
         assert ours == pytest.approx(schedule.get_last_lr()[0])
         optimizer.step()
         schedule.step()

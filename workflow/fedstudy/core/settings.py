@@ -1,7 +1,9 @@
-"""The settings that training reads. They are plain dataclasses, so training needs only torch."""
+"""The settings that training reads. They are plain dataclasses, so training needs only torch.
 
-import math
-from dataclasses import dataclass, replace
+This file is in no key, so that a new setting redoes no run. Nothing here may compute a result.
+"""
+
+from dataclasses import dataclass
 
 from fedstudy.core.errors import UserError
 
@@ -40,14 +42,6 @@ class TrainingSettings:
                 self._refuse(key, "a number from 0 up")
         if self.momentum and self.optimizer != "sgd":
             self._refuse("momentum", "0 unless the optimizer is sgd")
-
-    def in_round(self, number: int) -> "TrainingSettings":
-        """These settings with the round's own `lr`. It never depends on how long the run lasts."""
-        lr = self.lr * self.lr_decay ** (number - 1)
-        if self.cosine_rounds:
-            progress = (min(number, self.cosine_rounds) - 1) / self.cosine_rounds
-            lr *= (1 + math.cos(math.pi * progress)) / 2
-        return replace(self, lr=lr)
 
     def _refuse(self, key: str, expected: str) -> None:
         raise UserError(f"config['{key}'] is {getattr(self, key)!r}, but must be {expected}")

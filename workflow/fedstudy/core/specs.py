@@ -1,4 +1,7 @@
-"""Specs: all that a partition or a run is a pure function of. A spec holds no labels."""
+"""Specs: all that a partition or a run is a pure function of. A spec holds no labels.
+
+This file is in no key, so that a new field redoes no run. Nothing here may compute a result.
+"""
 
 import hashlib
 import json
@@ -109,11 +112,6 @@ class RunSpec(Spec):
     @property
     def seed(self) -> int:
         return self.partition.seed
-
-    @property
-    def expected_clients(self) -> float:
-        """The mean number of clients that a round samples."""
-        return self.poisson_rate * self.partition.clients if self.poisson_rate else self.sampled
 
     @property
     def components(self) -> list[Component]:

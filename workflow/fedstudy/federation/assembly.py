@@ -19,6 +19,7 @@ from fedstudy.data.skew import skewed
 from fedstudy.data.store import Dataset, Partition
 from fedstudy.federation.adversary import Adversary
 from fedstudy.federation.compression import Compressor, Uplink
+from fedstudy.federation.sampling import expected_clients
 from fedstudy.federation.wrappers import clipping_mod
 from fedstudy.training.batches import Examples, Inputs
 from fedstudy.training.client import Client
@@ -73,7 +74,7 @@ def build_strategy(spec: RunSpec, plugins: "Plugins") -> Strategy:
     offered = {
         "num_clients": spec.partition.clients,
         "num_sampled_clients": spec.sampled,
-        "expected_clients": spec.expected_clients,
+        "expected_clients": expected_clients(spec),
     }
     strategy = call(builder, spec.strategy.arguments, offered)
     _refuse_legacy(strategy)

@@ -17,6 +17,11 @@ def sample_clients(spec: RunSpec, round_number: int) -> list[int]:
     return sorted(rng.permutation(clients)[: spec.sampled].tolist())
 
 
+def expected_clients(spec: RunSpec) -> float:
+    """The mean number of clients that a round samples."""
+    return spec.poisson_rate * spec.partition.clients if spec.poisson_rate else spec.sampled
+
+
 def fewest_clients(strategy: Strategy) -> int:
     """How many clients the strategy needs for a round. Flower's need two, unless told otherwise."""
     limits = ("min_train_nodes", "min_available_nodes")

@@ -21,6 +21,7 @@ from fedstudy.training.inputs.augmented import Augmented
 from fedstudy.training.method import JoinedClient, Method, WatchedDict
 from fedstudy.training.model import SharedModel, copied, find_last_layer, personal_names, weights_of
 from fedstudy.training.precision import in_precision
+from fedstudy.training.schedule import in_round
 from fedstudy.training.seeding import seed_globals
 from fedstudy.training.tasks import Task
 
@@ -174,7 +175,7 @@ class Trainer:
     ) -> tuple[JoinedClient, Batches]:
         settings = self._settings(request)
         if is_scheduled:
-            settings = settings.in_round(request.round)
+            settings = in_round(settings, request.round)
         batches = self._batches(request, settings)
         own_targets = self.examples.targets[self.members[request.client]]
         attributes = {
