@@ -215,8 +215,8 @@ class Cell:
         if not row.client_code:
             return self.components.resolve(ORDINARY_CLIENT, personal) if personal else None
         client = row.trained_by
-        needs_classes = isinstance(client, ClientKind) and client.needs_classes
-        if needs_classes and self.source.task == REGRESSION:
+        is_regression = self.source.task == REGRESSION
+        if is_regression and isinstance(client, ClientKind) and client.needs_classes:
             message = f"{client.kind} needs classes, but '{self.labels['dataset']}' is a regression"
             raise StudyMistakeError((), message)
         reference, arguments = row.client_code
