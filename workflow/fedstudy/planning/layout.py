@@ -122,6 +122,10 @@ class Layout(Spec):
     def outdated_marker(self) -> Path:
         return self.workspace / "outdated"
 
+    def users_file(self, typed: str) -> Path:
+        """A path as the study file gives it."""
+        return self.study_folder / Path(typed).expanduser()
+
     def spec(self, rule: str, job: str) -> Path:
         return self.specs / rule / f"{job}.json"
 

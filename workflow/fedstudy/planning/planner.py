@@ -64,7 +64,7 @@ def make_plan(path: Path, overrides: Mapping[str, Any]) -> Planned:
         published = []
         if study.published:
             with at("published"):
-                published = read_published(layout.study_folder / study.published, study)
+                published = read_published(layout.users_file(study.published), study)
     found = components.findings
     plan = Plan(
         settings=study.model_dump(),
@@ -117,6 +117,6 @@ def _check_places(layout: Layout, study: Study) -> None:
         if not (existing.is_dir() and os.access(existing, os.W_OK)):
             raise StudyMistakeError(place, f"cannot write in {existing}; choose another folder")
     for name in study.rules:
-        if not (layout.study_folder / name).is_file():
+        if not layout.users_file(name).is_file():
             message = f"there is no file {name}; paths are relative to the study file"
             raise StudyMistakeError(("rules",), message)

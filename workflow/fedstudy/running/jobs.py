@@ -33,12 +33,12 @@ CACHED_JOBS = {cls.rule: cls for cls in (DatasetJob, PartitionJob, EstimateJob, 
 
 
 def prepare_dataset(job: DatasetJob, plugins: Plugins, status: StatusFile) -> None:
-    from fedstudy.data.sources import decode, facts_of
-    from fedstudy.planning.datasets import load_plugin_dataset
+    from fedstudy.data.sources import decode
+    from fedstudy.planning.datasets import load_plugin_dataset, source_of
 
     if job.reader:
         dataset = load_plugin_dataset(job.reader, job.source.options, plugins)
-        if facts_of(dataset)["content"] != job.source.content:
+        if source_of(dataset, job.source.options).key != job.source.key:
             raise UserError(
                 "the dataset changed after the study was planned. Run the command again."
             )

@@ -122,7 +122,7 @@ class Invocation:
             layout=layout,
             outputs=outputs,
             outdated=outdated,
-            rule_files=[layout.study_folder / name for name in plan.study.rules],
+            rule_files=list(map(layout.users_file, plan.study.rules)),
             tuned_first=[
                 place
                 for place, label in enumerate(plan.study.strategies)

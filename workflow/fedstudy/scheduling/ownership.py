@@ -16,7 +16,7 @@ def require_own_folder(plan: Plan, study_file: Path, outputs: list[str]) -> None
     StudyFolder(layout.folder).require_free(outputs)
     inputs = [
         study_file,
-        *([layout.study_folder / plan.study.published] if plan.study.published else []),
+        *([layout.users_file(plan.study.published)] if plan.study.published else []),
     ]
     written = {(layout.folder / name).resolve() for name in outputs}
     for path in inputs:
