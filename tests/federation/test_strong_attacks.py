@@ -1,5 +1,7 @@
 """Attacks that ask the defence, lie about more than their update, or plant a backdoor."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import torch
@@ -160,8 +162,31 @@ def test_a_backdoors_success_reaches_the_files_and_tables(lab):
         (attacked("alie", z="serch"), "z: give a positive number or 'search'"),
         (attacked("ipm", scale=-1), "scale: give a positive number or 'search'"),
         (attacked("lie", overclaim=0), "overclaim"),
+        (attacked("lie"), "tell no lie"),
     ],
 )
 def test_a_wrong_attack_is_refused(lab, attack, message):
     with pytest.raises(UserError, match=message):
         lab.plan(**SMALL, **attack)
+
+
+@pytest.mark.parametrize(
+    ("row", "needed"),
+    [
+        (only("bulyan"), 7),
+        (only("trimmed-mean"), 5),
+        (only("median", preaggregation="bucketing"), 5),
+        (only("geometric-median"), 3),
+    ],
+)
+@pytest.mark.parametrize(
+    "thinning", [{"dropout": 0.7}, {"sampling": "poisson", "participation": 0.4}]
+)
+def test_one_attacker_gains_nothing_from_a_round_that_is_too_small(lab, row, needed, thinning):
+    clients = 8 if "dropout" in thinning else 17
+    keys = with_model("linear") | row | lasting(12, clients=clients, **thinning)
+    rows = lab.run(**keys | attacked("gaussian", fraction=1 / clients, scale=1e3))["rounds"]
+    for before, now in pairwise(rows):
+        assert now["reported"]["round_skipped"] == (now["clients"] < needed)
+        assert (now["loss"] == before["loss"]) == (now["clients"] < needed)
+        assert now["loss"] < 100

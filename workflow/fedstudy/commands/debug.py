@@ -88,7 +88,11 @@ def debug(path: Path, overrides: Mapping[str, Any], asked: Mapping[str, Any]) ->
         device = _device(study.device)
         with repeatable_arithmetic(device, spec.engine):
             simulation = Simulation(spec, dataset, partition, device, plugins)
-            _play(simulation, asked["rounds"] or spec.rounds)
+            try:
+                _play(simulation, asked["rounds"] or spec.rounds)
+            except UserError as error:  # these get no traceback, so they must name their place
+                error.args = (plugins.explain(error),)
+                raise
 
 
 def _play(simulation: Simulation, rounds: int) -> None:

@@ -102,6 +102,7 @@ class RunSpec(Spec):
     sampled: int  # clients a round; under Poisson sampling, their mean number, rounded
     poisson_rate: float | None = None  # without it, every round has exactly `sampled` clients
     dropout: float | None = None
+    fewest_replies: int | None = None  # a round with fewer leaves a robust rule's model as it is
     eval_every: int | None = None  # without it, every round is tested
     rounds: int
     engine: Literal["auto", "plain"]

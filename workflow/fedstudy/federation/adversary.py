@@ -106,7 +106,7 @@ class Adversary:
                 set_parameters(reply, model)
 
         def defence(update: np.ndarray) -> np.ndarray:
-            send(update, list(attacking.values()))
+            send(np.asarray(update), list(attacking.values()))
             return flatten(rehearse([reply for _, reply in replies])) - origin
 
         honest = self._honest_updates(trained, origin)

@@ -80,7 +80,7 @@ class Server:
         if changed and is_private(self.strategy):
             raise UserError(
                 f"the model learns the buffer {changed[0]} from the data, which clipping and noise "
-                "do not cover. Use GroupNorm in place of BatchNorm"
+                "do not cover. Use GroupNorm in place of BatchNorm, or 'personal: [batch-norm]'"
             )
         merge = find_attribute(self.strategy, "merge_buffer", _weighted_mean)
         weights = [metrics_of(reply)[WEIGHT] for reply in answers]

@@ -19,7 +19,14 @@ from fedstudy.federation.client_app import Clients
 from fedstudy.federation.client_state import load_state
 from fedstudy.federation.grid import Exchange, LocalGrid
 from fedstudy.federation.measuring import OwnModel, Row, Tester
-from fedstudy.federation.messages import Arrays, copied_to_weights, is_finite, to_arrays, to_weights
+from fedstudy.federation.messages import (
+    Arrays,
+    copied_to_weights,
+    is_finite,
+    successful,
+    to_arrays,
+    to_weights,
+)
 from fedstudy.federation.rehearsal import rehearse
 from fedstudy.federation.sampling import fewest_clients, sample_clients
 from fedstudy.federation.server import Server
@@ -155,14 +162,24 @@ class Simulation:
         """Have the clients train. Their buffers are merged here, and the rest is returned."""
         replies = self.grid.send_and_receive(messages)
         self.clients.require_all_obeyed()
-        self.server.merge_buffers(replies, self.initial)
+        if not self._are_too_few(replies):
+            self.server.merge_buffers(replies, self.initial)
         return replies
+
+    def _are_too_few(self, replies: list[Message]) -> bool:
+        """A robust rule would come down to the mean, which one attacker can move at will."""
+        return len(successful(replies)) < (self.spec.fewest_replies or 0)
 
     def _train(self, number: int) -> Row:
         warm_up_before = self.trainer.engine.warm_up_seconds
         replies = self.exchange(self.begin_round(number))
         row = self.server.describe(replies)
-        row["agg_time"], reported = self.server.aggregate(number, replies)
+        is_skipped = self._are_too_few(replies)
+        row["agg_time"], reported = (
+            (0.0, {}) if is_skipped else self.server.aggregate(number, replies)
+        )
+        if self.spec.fewest_replies:
+            reported["round_skipped"] = float(is_skipped)
         if self.grid.online:
             reported |= self.server.evaluate(number, self.grid)
         if self.adversary:

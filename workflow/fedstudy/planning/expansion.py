@@ -194,6 +194,7 @@ class Cell:
             "weighting": "equal" if row.weighs_equally else None,
             "reference": row.kind if row.is_reference else None,
             "dropout": dropout or None,
+            "fewest_replies": row.fewest_replies(self.sampled) if dropout or poisson_rate else None,
             "eval_every": self.experiment.eval_every if self.experiment.eval_every > 1 else None,
         }
 

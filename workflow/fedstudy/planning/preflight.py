@@ -27,7 +27,9 @@ def try_plugins(plan: Plan, unfinished: list[Entry], *, may_download: bool) -> d
         if spec.model.is_plugin:
             with at("datasets", first.dataset, "model"):
                 in_child("fedstudy.planning.trials:try_model", *arguments)
-        with at("strategies", first.strategy):
+        own_code = [one for one in spec.components if one.is_plugin or one is spec.client]
+        is_attack_alone = own_code == [spec.attack]
+        with at("attacks", first.attack) if is_attack_alone else at("strategies", first.strategy):
             sources |= in_child("fedstudy.planning.trials:try_run", *arguments)
     return sources
 

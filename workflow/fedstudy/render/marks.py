@@ -116,6 +116,15 @@ def _constant_note(cells: pd.DataFrame, scores: Scores) -> str:
     return note
 
 
+def _skipping_notes(results: Results, rows: pd.DataFrame) -> list[str]:
+    if "round_skipped" not in results.rounds:
+        return []
+    rounds = results.rounds.merge(rows[["experiment", "strategy"]].drop_duplicates())
+    shares = rounds.groupby("strategy", sort=False)["round_skipped"].mean()
+    each = ", ".join(f"{label} {100 * share:.3g}%" for label, share in shares[shares > 0].items())
+    return [f"Rounds skipped for having fewer replies than the rule needs: {each}."] if each else []
+
+
 def caveats(results: Results, rows: pd.DataFrame, *, may_show_times: bool = True) -> list[str]:
     """The notes for a table of these rows."""
     summary = with_scores(results.summary)
@@ -130,6 +139,7 @@ def caveats(results: Results, rows: pd.DataFrame, *, may_show_times: bool = True
         FEWER_CLIENTS_NOTE: rows["fewer_clients"].notna().any(),
     }
     notes = [note for note, is_needed in applies.items() if is_needed]
+    notes += _skipping_notes(results, rows)
     runs = results.runs.merge(rows[["experiment", "strategy"]].drop_duplicates())
     for column, words in (("hardware", "hardware"), ("engine", "training engines")):
         names = sorted({name for joined in runs[column] for name in joined.split(" + ")} - {""})

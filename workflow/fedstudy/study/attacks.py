@@ -116,6 +116,11 @@ class Lie(Attack):
 
     builder = f"{PACKAGE}.attack:Attack"
 
+    def objection(self, source: "Source") -> str | None:
+        if self.overclaim == self.buffer_scale == 1:
+            return "these attackers tell no lie. Give overclaim or buffer_scale"
+        return None
+
 
 class Backdoor(Attack):
     """Attackers teach the model to give one answer for any input that has a trigger."""

@@ -13,14 +13,21 @@ PACKAGE = "fedstudy.strategies"
 MOST_FOR_DIAMETER = 16  # attackers. Each one more doubles the time of a round
 
 
-class FedMedian(StrategyKind):
+class TakesTheMiddle(StrategyKind):
+    """A rule that needs three updates to leave one out. Of two, it gives the mean."""
+
+    def has_enough(self, updates: int) -> bool:
+        return updates >= 3
+
+
+class FedMedian(TakesTheMiddle):
     """The median in each coordinate, by Flower's class."""
 
     builder = f"{PACKAGE}.fedmedian:FedMedian"
     copies = 2.5
 
 
-class Median(StrategyKind):
+class Median(TakesTheMiddle):
     """The same median as `fedmedian`, found faster."""
 
     builder = f"{PACKAGE}.median:Median"
@@ -32,15 +39,18 @@ class TrimmedMean(StrategyKind):
     builder = f"{PACKAGE}.trimmed_mean:TrimmedMean"
     beta: NonNegative = Field(default=0.2, lt=0.5, description="The share left out at each end")
 
+    def has_enough(self, updates: int) -> bool:
+        return not self.beta or self.beta * updates >= 1
+
     def objection(self, sampled: int, training: TrainingSettings) -> str | None:
-        if self.beta and int(self.beta * sampled) == 0:
+        if not self.has_enough(sampled):
             return (
                 f"beta {self.beta:g} of {sampled} clients a round trims none. Raise beta or clients"
             )
         return None
 
 
-class GeometricMedian(StrategyKind):
+class GeometricMedian(TakesTheMiddle):
     """The point with the least summed distance to the clients' models."""
 
     builder = f"{PACKAGE}.geometric_median:GeometricMedian"
@@ -53,13 +63,19 @@ class AllowingForAttackers(StrategyKind):
     clients_per_attacker: ClassVar[int] = 2
     further_clients: ClassVar[int] = 1
 
+    @property
+    def _needed(self) -> int:
+        return self.clients_per_attacker * self.num_malicious_nodes + self.further_clients
+
+    def has_enough(self, updates: int) -> bool:
+        return updates >= self._needed
+
     def objection(self, sampled: int, training: TrainingSettings) -> str | None:
-        needed = self.clients_per_attacker * self.num_malicious_nodes + self.further_clients
-        if sampled < needed:
+        if not self.has_enough(sampled):
             return (
                 f"{self.kind} needs {self.clients_per_attacker}f + {self.further_clients} = "
-                f"{needed} clients a round, not {sampled}. Lower num_malicious_nodes (f), or raise "
-                "clients"
+                f"{self._needed} clients a round, not {sampled}. Lower num_malicious_nodes (f), or "
+                "raise clients"
             )
         return None
 

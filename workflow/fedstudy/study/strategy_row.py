@@ -134,6 +134,22 @@ class StrategyKind(Kind):
             return f"bucketing turns {sampled} clients into {updates}, and {objection}"
         return objection
 
+    def has_enough(self, updates: int) -> bool:
+        """Whether a robust rule can do its work with so many updates. Any other rule can."""
+        return True
+
+    def fewest_replies(self, sampled: int) -> int | None:
+        """The least with which the row resists attackers, if that is over 1 and within reach."""
+        fewest = next((n for n in range(1, sampled + 1) if self._resists_with(n)), 1)
+        return fewest if fewest > 1 else None
+
+    def _resists_with(self, updates: int) -> bool:
+        for step in self.preaggregation:
+            if step.objection(updates):
+                return False
+            updates = step.updates_left(updates)
+        return self.has_enough(updates)
+
     def candidates(self) -> Iterator[Candidate]:
         """Each point of the tuning grid. A row that is not tuned has one."""
         for values in product(*self.tune.values()):
