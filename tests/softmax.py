@@ -46,7 +46,7 @@ class Problem:
         final = self.simulation.final_measures()
         assert final["personalised"]
         for n, holdout in enumerate(self.simulation.clients.holdouts):
-            found = self.model(to_arrays(self.simulation._own_model(n).state_dict()))
+            found = self.model(to_arrays(self.simulation.own_model(n).state_dict()))
             np.testing.assert_allclose(found, own[n], atol=2e-5)
             right = (self.x[holdout] @ own[n].T).argmax(axis=1) == self.y[holdout]
             assert final["holdout_accuracy"][n] == pytest.approx(right.mean())

@@ -146,9 +146,8 @@ def test_a_table_says_when_it_mixes_hardware(lab):
     plan.cache.record(plan.entries[0].run).write_text(json.dumps(record))
     for job, *arguments in [(jobs.collect,), (jobs.draw, "summary"), (jobs.draw, "tables")]:
         job(plan, *arguments)
-    assert all(
-        "Abacus" in table.read_text() for table in plan.layout.folder.glob("tables/main*.tex")
-    )
+    for table in plan.layout.folder.glob("tables/main*.tex"):  # the methods table has no times
+        assert ("Abacus" in table.read_text()) == ("methods" not in table.name)
 
 
 @pytest.mark.parametrize(

@@ -133,7 +133,7 @@ def test_a_key_that_rows_gain_later_is_refused(monkeypatch):
 
 @pytest.mark.parametrize("attack", ATTACKS)
 def test_attackers_who_see_honest_updates_are_refused_unless_there_is_no_noise(lab, attack):
-    row = {"kind": attack, "size": 2} if attack == "backdoor" else attack
+    row = {"kind": attack} | {"backdoor": {"size": 2}, "lie": {"overclaim": 9}}.get(attack, {})
     keys = {"attacks": {"A": row}, **lasting(1, clients=10)}
     assert lab.plan(**only("dp-fixed", noise_multiplier=0), **keys).runs
     if attack in ("alie", "ipm", "mimic"):

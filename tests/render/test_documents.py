@@ -113,13 +113,23 @@ def test_attacks_get_a_worst_case_and_privacy_an_epsilon(tmp_path):
         lambda labels, _: {"accuracy": 0.9 if labels["attack"] == "none" else 0.2},
     )
     tables = tables_of(results)
-    assert [entry.text for entry in tables["main.attacks"].blocks[0][0][3:]] == [
-        "90.00",
-        "20.00",
-        "20.00",
-    ]
+    scores_and_rank = [entry.text for entry in tables["main.attacks"].blocks[0][0][3:]]
+    assert scores_and_rank == ["90.00", "20.00", "20.00", "1"]
     assert [row[5].text for row in tables["main.privacy"].blocks[0][1:]] == ["91.9", "none"]
     assert "enormous" in tables["main.privacy"].as_text()
+
+
+def test_a_table_gives_the_share_of_rounds_that_a_rule_skipped(tmp_path):
+    def row(labels, number):
+        return {"round_skipped": float(labels["strategy"] == "B" and number == 2)}
+
+    settings = {
+        "datasets": {"D": {"kind": "mnist"}},
+        "strategies": {"A": {"kind": "median"}, "B": {"kind": "bulyan"}},
+        "experiments": {"main": {"rounds": 4}},
+    }
+    notes = tables_of(made_up(tmp_path, settings, row))["main.methods"].notes
+    assert "Rounds skipped for having fewer replies than the rule needs: B 25%." in notes
 
 
 def test_a_folder_from_a_later_release_or_cut_short_is_refused(tmp_path):

@@ -50,7 +50,7 @@ def test_clipping_reaches_every_model_that_a_method_trains(lab, row):
     keys = {"training": SGD | {"lr": 1, "clip_grad_norm": 1e-9}, **with_model("mlp")}
     with lab.simulation(**keys, **ROWS[row]) as simulation:
         simulation.play_round(1)
-        for name, weight in simulation._own_model(0).state_dict().items():
+        for name, weight in simulation.own_model(0).state_dict().items():
             assert abs(weight.numpy() - simulation.initial[name]).max() < 1e-6
         for name, array in simulation.global_model.items():
             assert abs(array - simulation.initial[name]).max() < 1e-6
@@ -65,7 +65,7 @@ def test_the_cpus_kernels_train_each_method_as_plain_torch_does(lab, row):
         with lab.simulation(**keys) as simulation:
             simulation.play_round(1)
             simulation.play_round(2)
-            found.append(to_arrays(simulation._own_model(0).state_dict()))
+            found.append(to_arrays(simulation.own_model(0).state_dict()))
     assert_same_model(*found)
 
 

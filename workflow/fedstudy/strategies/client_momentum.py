@@ -11,7 +11,7 @@ class ClientMomentum(Client):
     With one SGD step a round, this is the workers' momentum of Karimireddy et al. (2021).
     """
 
-    beta: float
+    beta: float = 0.9
 
     def update(self, weights: Weights) -> Weights:
         for name, start in self.start.items():
