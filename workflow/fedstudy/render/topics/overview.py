@@ -42,5 +42,8 @@ def _table(experiment: ExperimentResults, metric: str, words: str) -> Table:
         columns=columns,
         blocks=[list(rows.values())],
         labels=1,
-        notes=[*scores.notes, *caveats(experiment.results, experiment.summary)],
+        notes=[
+            *scores.notes,
+            *caveats(experiment.results, experiment.summary, may_show_times=False),
+        ],
     )
