@@ -42,7 +42,7 @@ def find_study(typed: str | None, overrides: Mapping[str, Any]) -> Found:
         return Found(_stored_plan(Path(typed)))
     path = study_file(typed)
     study = StudyFile(path, overrides).study
-    layout = _layout_of(Path(study.results_dir).expanduser() / study.name)
+    layout = Layout.of_folder(Path(study.results_dir).expanduser() / study.name)
     if is_locked(layout.lock):
         return Found(_stored_plan(layout.folder))
     return Found(make_plan(path, overrides).plan, path)
@@ -61,15 +61,9 @@ def _is_folder(typed: str | None) -> bool:
     return typed is not None and typed not in bundled_studies() and Path(typed).is_dir()
 
 
-def _layout_of(folder: Path) -> Layout:
-    """Enough of one to find the study's workspace."""
-    folder = folder.resolve() if folder.name in ("", "..") else folder
-    return Layout(results_dir=folder.parent, name=folder.name, study_folder=Path(), snapshot="")
-
-
 def _last_started(results_dir: Path) -> Path:
     workspaces = Cache(results_dir / "cache").workspaces.glob("*")
-    layouts = [_layout_of(results_dir / workspace.name) for workspace in workspaces]
+    layouts = [Layout.of_folder(results_dir / workspace.name) for workspace in workspaces]
     started = [layout for layout in layouts if layout.plan_file.exists()]
     if not started:
         raise UserError(f"no study has been started in {results_dir}. Name a study file")
@@ -77,7 +71,7 @@ def _last_started(results_dir: Path) -> Path:
 
 
 def _stored_plan(folder: Path) -> Plan:
-    here = _layout_of(folder)
+    here = Layout.of_folder(folder)
     try:
         plan = Plan.open(here.plan_file)
     except (OSError, ValueError) as error:

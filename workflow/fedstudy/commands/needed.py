@@ -59,7 +59,7 @@ class Needed:
             yield from self._of_last_command(folder.name)
 
     def _of_last_command(self, name: str) -> Iterator[Path]:
-        layout = Layout(results_dir=self.results_dir, name=name, study_folder=Path(), snapshot="")
+        layout = Layout.of_folder(self.results_dir / name)
         yield layout.workspace
         yield from (logs / name for logs in self.cache.root.glob("logs/*"))
         if not layout.plan_file.exists():

@@ -37,6 +37,11 @@ def write(path: Path, content: bytes, *, durable: bool = True) -> None:
         file.write(content)
 
 
+def nearest_existing(path: Path) -> Path:
+    """The path itself, or else the folder in which it would begin to be made."""
+    return next(one for one in (path, *path.absolute().parents) if one.exists())
+
+
 def link(path: Path, target: Path) -> None:
     """Make `path` a relative link to `target`, with its time, unless it is one already."""
     relative = Path(os.path.relpath(target.parent.resolve() / target.name, path.parent.resolve()))

@@ -69,6 +69,12 @@ class Layout(Spec):
     study_folder: Path  # where the study file lies
     snapshot: str  # a digest of the copy of fedstudy that jobs run
 
+    @classmethod
+    def of_folder(cls, folder: Path) -> "Layout":
+        """Enough of one to find the workspace of the study whose results lie there."""
+        folder = folder.resolve() if folder.name in ("", "..") else folder
+        return cls(results_dir=folder.parent, name=folder.name, study_folder=Path(), snapshot="")
+
     @property
     def cache(self) -> Cache:
         return Cache(self.results_dir / "cache")

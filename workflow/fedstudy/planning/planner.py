@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fedstudy.core.files import nearest_existing
 from fedstudy.core.forms import IMAGES
 from fedstudy.core.locations import REFERENCE
 from fedstudy.core.reads import Fingerprints
@@ -113,7 +114,7 @@ def _check_places(layout: Layout, study: Study) -> None:
     if layout.folder.resolve().is_relative_to(REFERENCE):
         raise StudyMistakeError(place, "the reference results are never written to; choose another")
     for folder in (layout.folder, layout.cache.root):
-        existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        existing = nearest_existing(folder)
         if not (existing.is_dir() and os.access(existing, os.W_OK)):
             raise StudyMistakeError(place, f"cannot write in {existing}; choose another folder")
     for name in study.rules:

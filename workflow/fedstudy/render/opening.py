@@ -68,7 +68,7 @@ def _best(experiment: ExperimentResults, score: str) -> str:
         text = f"The only strategy is {names(wins)}, so there is nothing to compare it with."
     else:
         (first, most), *others = wins.most_common(MOST_NAMES)
-        noun = "setting" if len(summary) == experiment.cells else "whole setting"
+        noun = "setting" if experiment.is_whole else "whole setting"
         parts = [f"{first} has the best mean {what} in {most} of {counted(len(whole), noun)}"]
         parts += [f"{label} in {count}" for label, count in others]
         if len(wins) > MOST_NAMES:
@@ -88,8 +88,7 @@ def _evidence(experiment: ExperimentResults, verdict: str) -> str:
         return f"With {seeds}, any difference may be chance: a verdict needs {FEWEST_SEEDS}."
     baseline = names(rows.loc[rows[verdict] == BASELINE, "strategy"].unique())
     start = f"Tested against {baseline} over {seeds}"
-    is_whole = len(rows) == experiment.cells
-    is_pooled = verdict == "verdict" and "pooled" in experiment.tables() and is_whole
+    is_pooled = verdict == "verdict" and "pooled" in experiment.tables() and experiment.is_whole
     if is_pooled:
         rows = experiment.pooled
         start += " and all settings together"

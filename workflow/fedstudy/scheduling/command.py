@@ -8,6 +8,7 @@ from pathlib import Path
 from snakemake import cli as snakemake
 
 from fedstudy.core.errors import UserError
+from fedstudy.core.files import nearest_existing
 from fedstudy.core.locations import ROOT, STUDY_VARIABLE, bundled_studies, study_file
 
 STUDY_SUFFIXES = (".yaml", ".yml")
@@ -66,7 +67,7 @@ def _is_study(argument: str, option: Action | None) -> bool:
 
 
 def _require_writable(directory: Path) -> None:
-    existing = next(path for path in (directory, *directory.absolute().parents) if path.exists())
+    existing = nearest_existing(directory)
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
         raise UserError(
             f"cannot write in {existing.absolute()}, where Snakemake and the results would go. Run "

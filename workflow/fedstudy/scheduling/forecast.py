@@ -6,7 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from fedstudy.core.errors import UserError
-from fedstudy.core.files import write
+from fedstudy.core.files import nearest_existing, write
 from fedstudy.planning.isolation import in_child
 from fedstudy.planning.jobs import EstimateJob, Jobs, RunJob
 from fedstudy.planning.needs import MEGABYTE, Estimate, memory_here_mb
@@ -120,8 +120,7 @@ class Forecast:
             if job.dataset_job not in self.settled:
                 datasets_mb[job.dataset_job] = estimate.data_mb
         total_mb += sum(datasets_mb.values())
-        place = self.jobs.plan.cache.root.absolute()
-        existing = next(path for path in (place, *place.parents) if path.exists())
+        existing = nearest_existing(self.jobs.plan.cache.root)
         free_mb = shutil.disk_usage(existing).free / MEGABYTE
         return f"about {megabytes(total_mb)} more in the cache, of {megabytes(free_mb)} free"
 
