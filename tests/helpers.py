@@ -259,10 +259,12 @@ def planned_runs(output):
 
 
 def copy_checkout(destination):
+    published = {"reference", "specifications"}
+
     def ignored(folder, names):
         if Path(folder) == ROOT:
             return [n for n in names if n.startswith(".") or n in ("data", "dist", "tests")]
-        return set(names) - {"reference"} if Path(folder) == ROOT / "results" else ["__pycache__"]
+        return set(names) - published if Path(folder) == ROOT / "results" else ["__pycache__"]
 
     return shutil.copytree(ROOT, destination, ignore=ignored)
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from helpers import ROOT, require
-from madeup import PAPER, draw, lines_of, made_up, tables_of
+from madeup import draw, lines_of, made_up, tables_of
 
 from fedstudy.analysis.results import FORMAT, Results
 from fedstudy.core.errors import UserError
@@ -50,22 +50,6 @@ def test_twenty_strategies_with_odd_labels_fit_and_read_as_typed(tmp_path, capsy
     assert '<b>"é"' not in page
     assert not re.search(r'(src|href)="(?!data:|#)', page)
     assert (tmp_path / "tables" / "a-b.tex").exists()
-
-
-def test_the_replication_report(tmp_path, capsys):
-    require("latexmk", "pdftotext")
-    text = " ".join(pdf_text(made_up(tmp_path, PAPER, rising, noise=0.01), capsys).split())
-    assert "The main experiment has 10 clients, 2 rounds and 3 seeds" in text
-    assert "??" not in text
-
-
-def test_the_reports_prose_has_no_typed_number():
-    prose = (
-        (ROOT / "workflow/fedstudy/replication/templates/replication.tex")
-        .read_text()
-        .partition(r"\begin{thebibliography}")[0]
-    )
-    assert not re.search(r"\d", prose)
 
 
 def test_tables_one_and_two_have_the_papers_shape(tmp_path):

@@ -8,9 +8,9 @@ from ruamel.yaml import YAML
 
 from fedstudy.analysis.results import Results, write_csv
 from fedstudy.core.errors import UserError
-from fedstudy.replication.export import export
 from fedstudy.replication.specifications import best_first, specifications
 from fedstudy.running import stages
+from fedstudy.running.export import export
 from fedstudy.running.outputs import declared_outputs
 from fedstudy.study.schema import Study
 

@@ -7,6 +7,7 @@ from fedstudy.core.errors import UserError
 from fedstudy.core.locations import bundled_studies
 from fedstudy.planning.jobs import Jobs
 from fedstudy.planning.planner import make_plan
+from fedstudy.study.reading import StudyFile
 
 BASE = "datasets:\n  D: {kind: npz, path: d.npz}\n"
 
@@ -192,3 +193,10 @@ def test_bundled_studies_are_valid(name, tmp_path):
     plan = make_plan(bundled_studies()[name], overrides).plan
     assert plan.study.name == name
     assert name != "paper" or len(plan.runs) == 192
+
+
+def test_the_specification_study_is_run_beside_its_published_results(monkeypatch, tmp_path):
+    path = ROOT / "studies" / "specifications.yaml"
+    monkeypatch.chdir(ROOT)
+    assert StudyFile(path).study.name == "specifications-rerun"
+    assert StudyFile(path, {"results_dir": str(tmp_path)}).study.name == "specifications"

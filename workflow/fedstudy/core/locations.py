@@ -8,6 +8,8 @@ PACKAGE = Path(__file__).resolve().parents[1]
 # Wheels and job snapshots carry a copy of the checkout's top level inside the package.
 ROOT = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parents[1]
 REFERENCE = ROOT / "results" / "reference"
+SPECIFICATIONS = ROOT / "results" / "specifications"
+PUBLISHED = (REFERENCE, SPECIFICATIONS)  # the project's own results, which no command writes to
 STUDY_VARIABLE = "FEDSTUDY_STUDY"  # through which the command line tells the Snakefile of the study
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from fedstudy.core.files import nearest_existing
 from fedstudy.core.forms import IMAGES
-from fedstudy.core.locations import REFERENCE
+from fedstudy.core.locations import PUBLISHED
 from fedstudy.core.reads import Fingerprints
 from fedstudy.core.source import PackageSource
 from fedstudy.core.specs import Component
@@ -111,8 +111,8 @@ def _check_places(layout: Layout, study: Study) -> None:
     place = ("results_dir",)
     if set("{}") & set(str(layout.results_dir)):
         raise StudyMistakeError(place, "Snakemake cannot use a path with braces; choose another")
-    if layout.folder.resolve().is_relative_to(REFERENCE):
-        raise StudyMistakeError(place, "the reference results are never written to; choose another")
+    if any(map(layout.folder.resolve().is_relative_to, PUBLISHED)):
+        raise StudyMistakeError(place, "the published results are never written to; choose another")
     for folder in (layout.folder, layout.cache.root):
         existing = nearest_existing(folder)
         if not (existing.is_dir() and os.access(existing, os.W_OK)):

@@ -7,22 +7,25 @@ from importlib import metadata
 from pathlib import Path
 
 from fedstudy.core.files import write
-from fedstudy.core.locations import PACKAGE, REFERENCE, ROOT
+from fedstudy.core.locations import PACKAGE, REFERENCE, ROOT, SPECIFICATIONS
 from fedstudy.core.source import PackageSource
 from fedstudy.core.specs import digest
 
-# What a report needs in order to compare its results with the reference.
-REFERENCE_FILES = ("provenance.json", "study.yaml", "summary.csv")
+# What a report reads of the published results. pyproject.toml puts the same files into a wheel.
+PUBLISHED_FILES = [
+    *(REFERENCE / name for name in ("provenance.json", "study.yaml", "summary.csv")),
+    *(SPECIFICATIONS / name for name in ("provenance.json", "study.yaml", "specifications.csv")),
+]
 
 
 class Snapshot:
     """The package's files, with the few from the checkout's top level that drawing reads."""
 
     def __init__(self, package: PackageSource) -> None:
-        reference = [REFERENCE / name for name in REFERENCE_FILES if (REFERENCE / name).is_file()]
         self.files = package.files | {
             f"fedstudy/bundled/{path.relative_to(ROOT).as_posix()}": path.read_bytes()
-            for path in reference
+            for path in PUBLISHED_FILES
+            if path.is_file()
         }
         checksums = {name: hashlib.sha256(data).hexdigest() for name, data in self.files.items()}
         self.digest = digest(checksums)

@@ -7,7 +7,7 @@ from fedstudy.analysis.comparisons import BASELINE, BETTER, TIED, UNRESOLVED, WO
 from fedstudy.analysis.contrast import FEWEST_SEEDS
 from fedstudy.analysis.results import SETTING
 from fedstudy.render.experiment import ExperimentResults
-from fedstudy.render.formats.table import counted
+from fedstudy.render.formats.table import counted, listed
 from fedstudy.render.marks import has_personalised_method, may_lead
 from fedstudy.render.topics.methods import leaders
 
@@ -32,11 +32,7 @@ def names(labels: Iterable[str], most: int = MOST_NAMES) -> str:
     labels = list(labels)
     if len(labels) > most:
         labels = [*labels[: most - 1], f"{len(labels) - most + 1} others"]
-    return _joined(labels)
-
-
-def _joined(parts: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+    return listed(labels)
 
 
 def _missing(experiment: ExperimentResults) -> str:
@@ -73,7 +69,7 @@ def _best(experiment: ExperimentResults, score: str) -> str:
         parts += [f"{label} in {count}" for label, count in others]
         if len(wins) > MOST_NAMES:
             parts.append(f"{counted(len(wins) - MOST_NAMES, 'other')} in at least one")
-        text = f"{_joined(parts)}."
+        text = f"{listed(parts)}."
         if wins.total() > len(whole):
             text += " A tie counts for each."
     return text if may_lead(summary, score).all() else f"{text} Marked results do not compete."
@@ -102,7 +98,7 @@ def _evidence(experiment: ExperimentResults, verdict: str) -> str:
         text = f"{start}, {'; '.join(parts)}."
     else:
         counts = [f"{len(labels)} {words}" for words, labels in found.items()]
-        text = f"{start}, one setting at a time, the verdicts are {_joined(counts)}."
+        text = f"{start}, one setting at a time, the verdicts are {listed(counts)}."
     if len(found[UNRESOLVED]):
         text += " Unresolved means that these seeds cannot tell."
     return text

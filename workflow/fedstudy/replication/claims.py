@@ -51,12 +51,12 @@ ACCURACY = [
     ),
     Claim(
         "non-iid-hurts-cifar-most",
-        "That fall is largest on the CIFAR data",
+        "Non-IID data costs most accuracy on the CIFAR data",
         lambda runs: contrasts.wider_gap(runs, STRATEGIES, CIFAR, [MNIST, FASHION]),
     ),
     Claim(
         "non-iid-hurts-fmnist-more",
-        "That fall is larger on FMNIST than on MNIST",
+        "Non-IID data costs more on FMNIST than on MNIST",
         lambda runs: contrasts.wider_gap(runs, STRATEGIES, FASHION, [MNIST]),
     ),
     Claim(

@@ -8,7 +8,15 @@ from fedstudy.analysis.contrast import FEWEST_SEEDS
 from fedstudy.render.formats.table import BLANK, Row, Table, bounds, number, texts
 from fedstudy.replication.claims import TOPICS
 from fedstudy.replication.evidence import PaperRuns, RunIndex
-from fedstudy.replication.roles import CLAIMS_TABLE, DATASETS, DISTRIBUTIONS, STRATEGIES, Roles
+from fedstudy.replication.roles import (
+    CLAIMS_TABLE,
+    DATASETS,
+    DISTRIBUTIONS,
+    STRATEGIES,
+    WITH_SGD,
+    WITHOUT_NOISE,
+    Roles,
+)
 from fedstudy.replication.verdicts import FAILS, HOLDS, INCONCLUSIVE, NOT_TESTED, SHOWN, TIED
 
 COLUMNS = [
@@ -27,7 +35,7 @@ def judge_claims(runs: pd.DataFrame, roles: Roles) -> pd.DataFrame:
         for claim in claims
     ]
     labels = [roles.labels[role] for role in (*DATASETS, *DISTRIBUTIONS, *STRATEGIES)]
-    labels += [label for _, label in roles.controls.values()]
+    labels += [roles.controls[own][1] for own in (WITH_SGD, WITHOUT_NOISE) if own in roles.controls]
     return pd.DataFrame(rows, columns=COLUMNS).astype(COUNTS).assign(judged_on=", ".join(labels))
 
 

@@ -10,8 +10,9 @@ from fedstudy.replication.claims_table import (
     judge_claims,
     untested_claims,
 )  # fmt: skip
+from fedstudy.replication.original_form import OriginalForm
 from fedstudy.replication.reference import reference_tables
-from fedstudy.replication.roles import candidate_experiments, find_roles
+from fedstudy.replication.roles import candidate_experiments, find_roles, recut_tables
 from fedstudy.replication.specification_report import SpecificationReport
 from fedstudy.replication.specifications import judge_specifications
 
@@ -33,10 +34,12 @@ def additions(results: Results) -> Additions:
     if len(results.missing):
         return Additions()
     outside = reference_tables(results)
-    if find_roles(results.study):
+    if roles := find_roles(results.study):
         claims = results.read("claims")
         finding = (claims_headline(claims), untested_claims(claims))
-        return Additions([finding], [claims_table(claims)], outside_tables=outside)
+        form = OriginalForm(results, roles)
+        tables = [claims_table(claims), *map(form.table, recut_tables(results.study, roles))]
+        return Additions([finding], tables, outside_tables=outside)
     if candidate_experiments(results.study):
         report = SpecificationReport(results.read("specifications"), results.study)
         return Additions([report.finding()], [report.table()], [report.picture()], outside)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from fedstudy.replication.original import ALPHA, SEEDS
 from fedstudy.study.fields import Kind
 from fedstudy.study.schema import Study
 
@@ -37,10 +38,12 @@ GRID = {
 # Rows that are not in the paper's tables, but that test two of its remarks.
 WITH_SGD = "fedavg with SGD"
 WITHOUT_NOISE = "DP without noise"
+# Adaptive clipping as it was published, which the article sets beside Flower's.
+CORRECTED = "corrected DP"
+CORRECTED_WITHOUT_NOISE = "corrected DP without noise"
 
 # A folder or npz file stands in for a dataset if its label starts so.
 STAND_INS = {MNIST: "MNIST", FASHION: "FMNIST|FASHION", CIFAR: "CIFAR-?10(?!0)"}
-ALPHA = 0.5
 MOST_COMBINATIONS = 1000  # of rows, in one experiment of a specification study
 
 CLAIMS_TABLE = "study.claims"
@@ -55,7 +58,7 @@ class Roles:
     labels: dict[str, str]  # by role
     main: str
     scale: str | None = None  # the same on MNIST, with more clients
-    # The experiment and label of WITH_SGD and WITHOUT_NOISE, where the study has them.
+    # The experiment and label of those rows outside the paper's tables that the study has.
     controls: dict[str, tuple[str, str]] = field(default_factory=dict)
 
 
@@ -72,6 +75,16 @@ def find_roles(study: Study) -> Roles | None:
             controls = find_controls(study, main, same_size)
             return Roles(labels, main, _scale(study, main, labels), controls)
     return None
+
+
+def recut_tables(study: Study, roles: Roles) -> dict[str, str]:
+    """By experiment, the name of its Table I or II, if those show only some of its seeds."""
+    names = {roles.main: "study.table-1", roles.scale: "study.table-2"}
+    return {
+        label: name
+        for label, name in names.items()
+        if label and len(study.axis(label, "seeds")) > SEEDS
+    }
 
 
 def candidate_experiments(study: Study) -> list[str]:
@@ -131,7 +144,7 @@ def find_controls(study: Study, main: str, experiments: list[str]) -> dict[str, 
         trains_alike = study.experiments[experiment].training == study.experiments[main].training
         for label in study.axis(experiment, "strategies"):
             control = _control(study, experiment, label)
-            if control == WITH_SGD or (control == WITHOUT_NOISE and trains_alike):
+            if control and (control == WITH_SGD or trains_alike):
                 controls.setdefault(control, (experiment, label))
     for role in (FEDAVG, DP):
         if own := _control(study, main, rows_for(study, main, "strategies", role)[0]):
@@ -145,8 +158,11 @@ def _control(study: Study, experiment: str, label: str) -> str | None:
     optimizer = next(filter(None, (layer.training.optimizer for layer in layers)), None)
     if row.kind == FEDAVG and optimizer == "sgd":
         return WITH_SGD
-    if row.kind == DP and getattr(row, "noise_multiplier", None) == 0:
+    is_quiet = getattr(row, "noise_multiplier", None) == 0
+    if row.kind == DP and is_quiet:
         return WITHOUT_NOISE
+    if row.kind == "dp-adaptive":
+        return CORRECTED_WITHOUT_NOISE if is_quiet else CORRECTED
     return None
 
 

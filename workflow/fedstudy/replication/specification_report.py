@@ -26,6 +26,7 @@ ABSENT = "0.93"
 SHOWN_COLOUR = COLOURS[0]
 ROW_COLOUR = "0.35"
 CHOSEN_COLOUR = COLOURS[3]
+STATEMENTS = {claim.name: claim.statement for claim in ACCURACY}
 
 
 class SpecificationReport:
@@ -60,8 +61,6 @@ class SpecificationReport:
         return headline, details
 
     def table(self) -> Table:
-        statements = {claim.name: claim.statement for claim in ACCURACY}
-
         def counts(claim: str) -> list[str]:
             shown = self.shown.loc[claim]
             in_chosen = "yes" if shown[self.chosen["specification"]] else "no"
@@ -75,7 +74,7 @@ class SpecificationReport:
             "How many of each experiment's specifications show each claim",
             ["Shown", "Claim", *self.names, "Chosen"],
             [
-                [texts(title, statements[claim], *counts(claim)) for claim in claims]
+                [texts(title, STATEMENTS[claim], *counts(claim)) for claim in claims]
                 for title, claims in self.groups.items()
             ],
             labels=2,
@@ -102,7 +101,10 @@ class SpecificationReport:
         return pd.DataFrame(used).T
 
     def _draw(self) -> Figure:
-        grids = {title: self.shown.loc[claims] for title, claims in self.groups.items()}
+        grids = {
+            title: self.shown.loc[claims].rename(index=STATEMENTS)
+            for title, claims in self.groups.items()
+        }
         rows_used = self._rows_used()
         lines = [4, *map(len, grids.values()), len(rows_used)]
         height = 0.14 * sum(lines) + 0.25 * len(lines) + 0.9

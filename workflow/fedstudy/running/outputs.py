@@ -35,9 +35,9 @@ def declared_outputs(study: Study) -> dict[str, list[str]]:
         tables += map(outline.table_name, outline.tables())
         for layout in outline.figures().values():
             figures += layout.files + layout.in_column(outline.strategies).files
-    if roles.find_roles(study):
+    if found := roles.find_roles(study):
         summary.append("claims.csv")
-        tables.append(roles.CLAIMS_TABLE)
+        tables += [roles.CLAIMS_TABLE, *roles.recut_tables(study, found).values()]
     if roles.candidate_experiments(study):
         summary.append("specifications.csv")
         tables.append(roles.SPECIFICATIONS_TABLE)

@@ -15,10 +15,10 @@ from fedstudy.render.formats.canvas import Picture
 from fedstudy.render.formats.latex_table import table_source, tabular_source
 from fedstudy.render.outline import table_files
 from fedstudy.render.page import page_source
-from fedstudy.render.paper import build_paper
+from fedstudy.render.paper import Document, build_paper
 from fedstudy.render.topics.overview import overview
 from fedstudy.replication import report
-from fedstudy.replication.article import article
+from fedstudy.replication.article.document import article
 
 Files = dict[str, bytes]
 _inherited: list[Picture] = []  # filled only in the workers that draw figures
@@ -68,7 +68,7 @@ def page(results: Results) -> Files:
 
 def paper(results: Results) -> Files:
     contents = contents_of(results)
-    return {"paper.pdf": build_paper(contents, article(contents))}
+    return {"paper.pdf": build_paper(contents, article(contents) or Document())}
 
 
 STAGES: dict[str, Callable[[Results], Files]] = {

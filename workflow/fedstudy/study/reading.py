@@ -13,6 +13,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from fedstudy.core.errors import UserError
+from fedstudy.core.locations import PUBLISHED
 from fedstudy.study.fields import Place, StudyMistakeError
 from fedstudy.study.schema import LABELLED_AXES, Study
 
@@ -36,9 +37,10 @@ class StudyFile:
             if self.overrides.get("published"):  # typed at a prompt, so relative to it
                 self.overrides["published"] = str(Path(self.overrides["published"]).absolute())
             try:
-                self.study = Study.model_validate(_merged(data, self.overrides))
+                study = Study.model_validate(_merged(data, self.overrides))
             except ValidationError as error:
                 raise _mistake(error.errors()[0]) from error
+        self.study = _beside_published_results(study)
 
     @contextmanager
     def with_line_numbers(self) -> Iterator[None]:
@@ -155,3 +157,10 @@ def _mistake(error: ErrorDetails) -> StudyMistakeError:
     expected = "should hold 'key: value' pairs" if wants_mapping else error["msg"]
     found = "nothing" if error["input"] is None else f"{error['input']!r:.80}"
     return StudyMistakeError(place, f"{expected.removeprefix('Input ')} (found {found})")
+
+
+def _beside_published_results(study: Study) -> Study:
+    """In a clone, the bundled study `specifications` would replace the results that it gave."""
+    if (Path(study.results_dir).expanduser() / study.name).resolve() in PUBLISHED:
+        return study.model_copy(update={"name": f"{study.name}-rerun"})
+    return study

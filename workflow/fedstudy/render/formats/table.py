@@ -1,7 +1,7 @@
 """A table as plain text, which LaTeX, HTML and the terminal each lay out."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
@@ -118,6 +118,12 @@ def bounds(low: float, high: float, places: int) -> str:
 
 def percent_bounds(low: float, high: float) -> str:
     return bounds(100 * low, 100 * high, 2)
+
+
+def listed(parts: Iterable[str], joined_by: str = "and") -> str:
+    """Such as "A, B and C"."""
+    *first, last = parts
+    return f"{', '.join(first)} {joined_by} {last}" if first else last
 
 
 def counted(count: int, noun: str) -> str:

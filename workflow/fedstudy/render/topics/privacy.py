@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,14 @@ from fedstudy.analysis.privacy import Terms, terms_of
 from fedstudy.analysis.results import CELL
 from fedstudy.planning.privacy import exposure_of, keeps_privacy
 from fedstudy.render.experiment import ExperimentResults
-from fedstudy.render.formats.canvas import Panels, Picture, legend_entry, log_scale, whole_rounds
+from fedstudy.render.formats.canvas import (
+    Panels,
+    Picture,
+    Styles,
+    legend_entry,
+    log_scale,
+    whole_rounds,
+)
 from fedstudy.render.formats.table import Row, Table, number, texts, upper_bound
 from fedstudy.render.score_axis import score_axis
 from fedstudy.study.private_strategies import Private
@@ -86,28 +94,31 @@ def terms_by_column(experiment: ExperimentResults) -> list[str]:
 
 
 def clipping_figure(experiment: ExperimentResults) -> list[Picture]:
-    styles = experiment.styles
     rounds = experiment.rounds
     clipped = rounds[rounds["strategy"].isin(experiment.clipping_strategies)]
+    draw = partial(draw_norms, experiment.styles)
+    return experiment.pictures("clipping", norms_caption(experiment), clipped, draw)
 
-    def draw(panels: Panels) -> Figure:
-        for axes, rows in panels:
-            styles.plot_bands(axes, rows, "round", "clip_norm")
-            dotted = {"linestyle": ":", "marker": "", "linewidth": 1.5}
-            styles.plot_bands(axes, rows, "round", "update_norm", **dotted)
-            whole_rounds(axes)
-            log_scale(axes, "y")
-        legend = styles.legend(panels.frame) | {
-            "clip norm": legend_entry("black", linestyle="-"),
-            "median update norm": legend_entry("black", linestyle=":"),
-        }
-        return panels.finish("Round", "Norm (log scale)", legend)
 
-    caption = (
+def norms_caption(experiment: ExperimentResults) -> str:
+    return (
         "The clip norm beside the median update norm, which adaptive clipping should track "
         f"({experiment.title}). {experiment.explain_bands(can_end=True)}"
     )
-    return experiment.pictures("clipping", caption, clipped, draw)
+
+
+def draw_norms(styles: Styles, panels: Panels) -> Figure:
+    for axes, rows in panels:
+        styles.plot_bands(axes, rows, "round", "clip_norm")
+        dotted = {"linestyle": ":", "marker": "", "linewidth": 1.5}
+        styles.plot_bands(axes, rows, "round", "update_norm", **dotted)
+        whole_rounds(axes)
+        log_scale(axes, "y")
+    legend = styles.legend(panels.frame) | {
+        "clip norm": legend_entry("black", linestyle="-"),
+        "median update norm": legend_entry("black", linestyle=":"),
+    }
+    return panels.finish("Round", "Norm (log scale)", legend)
 
 
 def epsilon_figure(experiment: ExperimentResults) -> list[Picture]:

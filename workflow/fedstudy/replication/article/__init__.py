@@ -1,0 +1,1 @@
+"""The replication article: what its templates say, worked out from the results."""

@@ -1,0 +1,51 @@
+"""The project's published specification analysis, which chose the default study's settings."""
+
+from fedstudy.analysis.results import Results
+from fedstudy.core.locations import SPECIFICATIONS
+from fedstudy.replication.article.open_settings import open_settings
+from fedstudy.replication.roles import CIFAR
+from fedstudy.replication.specification_report import (
+    ALWAYS,
+    NEVER,
+    SOMETIMES,
+    SpecificationReport,
+)
+
+
+class Search:
+    """What the article says about it."""
+
+    def __init__(self, results: Results) -> None:
+        study = results.study
+        self.judged = results.read("specifications")
+        self.report = SpecificationReport(self.judged, study)
+        self.runs = results.provenance["runs"]
+        self.specifications = len(self.report.order)
+        self.client_settings = len(self.report.names)
+        seeds = [study.axis(label, "seeds") for label in self.report.names]
+        self.seeds = sorted({seed for own in seeds for seed in own})
+
+        self.always = self.report.groups.get(ALWAYS, [])
+        self.sometimes = self.report.groups.get(SOMETIMES, [])
+        self.never = self.report.groups.get(NEVER, [])
+        self.fewest_shown = self.judged["claims_shown"].min()
+        self.most_shown = self.judged["claims_shown"].max()
+
+        by_name = self.report.by_name
+        chosen = by_name[self.report.chosen["specification"]]
+        self.chosen = open_settings(study, chosen.roles)
+        self.cifar_label = chosen.roles.labels[CIFAR]
+        every = [open_settings(study, one.roles) for one in by_name.values()]
+        self.candidates = {
+            name: list(dict.fromkeys(values[name] for values in every)) for name in self.chosen
+        }
+
+    def effects(self, claim: str) -> tuple[float, float]:
+        """The least and the greatest that any specification gives."""
+        effects = self.judged.loc[self.judged["claim"] == claim, "effect"]
+        return effects.min(), effects.max()
+
+
+def published_search() -> Search | None:
+    is_there = (SPECIFICATIONS / "specifications.csv").exists()
+    return Search(Results(SPECIFICATIONS)) if is_there else None

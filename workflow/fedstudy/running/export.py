@@ -1,0 +1,96 @@
+"""Copy a study's results into a folder that is small enough to commit, as the project's own are."""
+
+import argparse
+import gzip
+import re
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from fedstudy.analysis.measures import per_run
+from fedstudy.analysis.results import Results, csv_bytes
+from fedstudy.analysis.scores import for_file
+from fedstudy.core.errors import UserError
+from fedstudy.core.files import write
+from fedstudy.replication.roles import candidate_experiments, find_roles
+from fedstudy.running import stages
+from fedstudy.running.folder import COLLECT, StudyFolder, collected_files
+from fedstudy.running.redraw import draw_stages
+from fedstudy.running.stages import Files
+
+# Patterns and verdicts rest on accuracy, so it stays exact. So do counts.
+ROUNDED = ["loss", "train_loss", "agg_time", "train_time", "comm_time", "update_norm", "clip_norm"]
+COUNTS = ["bytes_down", "bytes_up", "clients", "nonfinite_clients", "failed_clients"]
+GZIPPED = ("partitions.csv", "per_client.csv")
+KEPT_FIGURES = re.compile(
+    r"figures/(partitions|accuracy|curves-accuracy|curves-loss|clipping)-[\w-]+\.(png|pdf)"
+)
+
+
+def export(source: Path, target: Path) -> None:
+    if target.exists() and any(target.iterdir()):
+        raise UserError(f"{target} is not empty. Export into a new folder")
+    results = Results(source)
+    is_search = bool(candidate_experiments(results.study))
+    if len(results.missing) or not (is_search or find_roles(results.study)):
+        raise UserError(f"{source} holds no finished study of the paper's grid")
+    files = _raw_files(results)
+    with TemporaryDirectory(prefix="fedstudy-") as name:
+        # All is drawn from the shortened rounds, so that drawing the copy again changes nothing.
+        scratch = StudyFolder(Path(name))
+        scratch.publish(COLLECT, files, plan=None)
+        files |= _drawn_for_a_search(scratch) if is_search else _drawn_for_a_replication(scratch)
+    for path, content in files.items():
+        if path in GZIPPED or (is_search and path == "summary.csv"):
+            write(target / f"{path}.gz", gzip.compress(content, mtime=0))
+        else:
+            write(target / path, content)
+
+
+def _raw_files(results: Results) -> Files:
+    files = {}
+    for name in collected_files(results.study):
+        if (path := results.folder / name).exists():
+            files[name] = path.read_bytes()
+        elif (packed := results.folder / f"{name}.gz").exists():
+            files[name] = gzip.decompress(packed.read_bytes())
+    rounds = for_file(_shortened(results.rounds), per_run(results)["metric"])
+    return files | {"rounds.csv": csv_bytes(rounds)}
+
+
+def _shortened(rounds: pd.DataFrame) -> pd.DataFrame:
+    shortened = rounds.astype({name: "Int64" for name in COUNTS if name in rounds})
+    for name in ROUNDED:
+        shortened[name] = rounds[name].map(lambda value: float(f"{value:.4g}"))
+    return shortened
+
+
+def _drawn_for_a_search(scratch: StudyFolder) -> Files:
+    files = stages.summary(Results(scratch.path))
+    scratch.publish("summary", files, plan=None)
+    [picture] = stages.contents_of(Results(scratch.path)).additions.pictures
+    return {name: files[name] for name in files if name.endswith(".csv")} | picture.files()
+
+
+def _drawn_for_a_replication(scratch: StudyFolder) -> Files:
+    drawn = draw_stages(scratch)
+    figures = {
+        name: data for name, data in drawn["figures"].items() if KEPT_FIGURES.fullmatch(name)
+    }
+    return drawn["summary"] | drawn["tables"] | figures | drawn.get("paper", {})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", type=Path, help="the study's results folder")
+    parser.add_argument("target", type=Path, help="a new or empty folder")
+    arguments = parser.parse_args()
+    try:
+        export(arguments.source, arguments.target)
+    except (UserError, OSError) as error:
+        parser.exit(2, f"error: {error}\n")
+
+
+if __name__ == "__main__":
+    main()
