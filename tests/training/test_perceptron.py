@@ -9,7 +9,7 @@ from torch import nn
 from torch.nn import functional
 
 from fedstudy.training.engines import perceptron
-from fedstudy.training.engines.dense_chain import chain_weights
+from fedstudy.training.engines.chain import read_chain
 
 OWN_CODE = """
 from torch import nn
@@ -103,13 +103,18 @@ class Doubling(nn.Linear):
     ],
 )
 def test_any_other_model_is_left_to_autograd(layers):
-    assert not chain_weights(nn.Sequential(*layers), torch.zeros(2, 4))
+    assert not read_chain(nn.Sequential(*layers), torch.zeros(2, 4))
 
 
 def test_only_rows_do_without_flattening():
     model = nn.Sequential(nn.Linear(4, 4), nn.ReLU(), nn.Linear(4, 3))
-    assert chain_weights(model, torch.zeros(2, 4)) == ["0.weight", "0.bias", "2.weight", "2.bias"]
-    assert not chain_weights(model, torch.zeros(2, 5, 4))
+    assert read_chain(model, torch.zeros(2, 4)).weights == [
+        "0.weight",
+        "0.bias",
+        "2.weight",
+        "2.bias",
+    ]
+    assert not read_chain(model, torch.zeros(2, 5, 4))
 
 
 class Written(nn.Module):
@@ -171,4 +176,4 @@ def changing_in_place(self, x):
 )
 def test_a_class_is_a_chain_only_if_its_forward_does_nothing_else(forward, is_chain):
     model = type("Net", (Written,), {"forward": forward})()
-    assert bool(chain_weights(model, torch.randn(2, 2, 2))) == is_chain
+    assert bool(read_chain(model, torch.randn(2, 2, 2))) == is_chain

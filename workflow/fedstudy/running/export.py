@@ -35,7 +35,9 @@ def export(source: Path, target: Path) -> None:
     is_search = bool(candidate_experiments(results.study))
     if len(results.missing) or not (is_search or find_roles(results.study)):
         raise UserError(f"{source} holds no finished study of the paper's grid")
-    files = _raw_files(results)
+    files = _raw_files(results, digits=3 if is_search else 4)
+    if is_search:
+        files.pop("per_client.csv", None)
     with TemporaryDirectory(prefix="fedstudy-") as name:
         # All is drawn from the shortened rounds, so that drawing the copy again changes nothing.
         scratch = StudyFolder(Path(name))
@@ -48,21 +50,21 @@ def export(source: Path, target: Path) -> None:
             write(target / path, content)
 
 
-def _raw_files(results: Results) -> Files:
+def _raw_files(results: Results, digits: int) -> Files:
     files = {}
     for name in collected_files(results.study):
         if (path := results.folder / name).exists():
             files[name] = path.read_bytes()
         elif (packed := results.folder / f"{name}.gz").exists():
             files[name] = gzip.decompress(packed.read_bytes())
-    rounds = for_file(_shortened(results.rounds), per_run(results)["metric"])
+    rounds = for_file(_shortened(results.rounds, digits), per_run(results)["metric"])
     return files | {"rounds.csv": csv_bytes(rounds)}
 
 
-def _shortened(rounds: pd.DataFrame) -> pd.DataFrame:
+def _shortened(rounds: pd.DataFrame, digits: int) -> pd.DataFrame:
     shortened = rounds.astype({name: "Int64" for name in COUNTS if name in rounds})
     for name in ROUNDED:
-        shortened[name] = rounds[name].map(lambda value: float(f"{value:.4g}"))
+        shortened[name] = rounds[name].map(lambda value: float(f"{value:.{digits}g}"))
     return shortened
 
 

@@ -8,7 +8,8 @@ from types import ModuleType
 import torch
 from torch import Tensor, nn
 
-from fedstudy.training.engines.dense_chain import chain_weights
+from fedstudy.training.engines.chain import read_chain
+from fedstudy.training.engines.convolutional import KernelEngine
 from fedstudy.training.engines.fused import engine as fused
 from fedstudy.training.engines.optimizer import FusedStepEngine
 from fedstudy.training.engines.perceptron import PerceptronEngine
@@ -16,16 +17,6 @@ from fedstudy.training.engines.plain import Engine
 
 # Imported by name, so that it stays out of every key. A run on a GPU records its digest instead.
 GPU_MODULE = "fedstudy.training.engines.gpu.engine"
-
-
-class KernelEngine(FusedStepEngine):
-    """Also runs convolution, ReLU and pooling as one CPU kernel."""
-
-    name = "fused"
-
-    def prepare(self, model: nn.Module) -> nn.Module:
-        fused.attach(model)
-        return model
 
 
 def choose_engine(
@@ -36,10 +27,11 @@ def choose_engine(
         return Engine()
     if inputs.device.type != "cpu":
         return _gpu().choose_engine(build, inputs, targets)
-    if names := chain_weights(model := build(), inputs):
-        return PerceptronEngine(model, names)
-    engine = KernelEngine if fused.suits(build, inputs, targets) else FusedStepEngine
-    return engine()
+    model = build()
+    chain = read_chain(model, inputs)
+    if chain and not chain.blocks:
+        return PerceptronEngine(model, chain.weights)
+    return KernelEngine(chain) if fused.suits(build, inputs, targets) else FusedStepEngine()
 
 
 @contextmanager

@@ -1,8 +1,4 @@
-"""Train a chain of dense layers with its gradients written out, and so without autograd.
-
-On small batches, recording and replaying the graph takes far longer than the arithmetic does.
-The same few lines train a stack of clients, whose tensors then have a first axis for the client.
-"""
+"""Train a chain of dense layers without autograd, for one client or for a stack of them."""
 
 import math
 from collections import defaultdict
@@ -14,22 +10,19 @@ from torch import Tensor, nn
 
 from fedstudy.core.settings import TrainingSettings
 from fedstudy.training.batches import INDEX, Batches
-from fedstudy.training.client import Weights, overrides
-from fedstudy.training.engines.fused import context
+from fedstudy.training.client import Weights
+from fedstudy.training.engines.dense_gradients import as_layers, backpropagate, has_usual_loss
 from fedstudy.training.engines.optimizer import FusedOptimizer, FusedStepEngine, optimizer_for
 from fedstudy.training.engines.plain import Fitted
 from fedstudy.training.method import JoinedClient
 from fedstudy.training.model import SharedModel
-from fedstudy.training.tasks import Task
-
-Layer = tuple[Tensor, Tensor]  # its weight and bias
 
 MOST_STACKED_PARAMETERS = 60_000  # in a model; a larger one spends its time on arithmetic anyway
 STACK_VALUES = 400_000  # of weights and inputs in one stack, so that it stays in a CPU's cache
 
 
 class PerceptronEngine(FusedStepEngine):
-    """For a model that has `chain_weights`, while its client minimises plain cross-entropy."""
+    """For a `Chain` with no blocks, while its client minimises plain cross-entropy."""
 
     def __init__(self, model: nn.Module, chain_weights: list[str]) -> None:
         self.names = chain_weights
@@ -39,7 +32,7 @@ class PerceptronEngine(FusedStepEngine):
     def fit(
         self, joined: JoinedClient, model: nn.Module, batches: Batches, *, has_own_loop: bool
     ) -> float | None:
-        if has_own_loop or not _has_usual_loss(joined):
+        if has_own_loop or not has_usual_loss(joined):
             return super().fit(joined, model, batches, has_own_loop=has_own_loop)
         self.name = "perceptron"
         optimizer = None
@@ -55,7 +48,7 @@ class PerceptronEngine(FusedStepEngine):
     ) -> list[Fitted]:
         first = clients[0]
         settings = first.client.training
-        if not _has_usual_loss(first):
+        if not has_usual_loss(first):
             return []
         if any(_changes_gradients(one) or one.client._settings != settings for one in clients):
             return []
@@ -66,16 +59,6 @@ class PerceptronEngine(FusedStepEngine):
             members = [batches[place] for place in places]
             fitted.update(zip(places, _fit_stack(start, members, settings), strict=True))
         return [fitted[place] for place in range(len(clients))]
-
-
-def _has_usual_loss(joined: JoinedClient) -> bool:
-    client = joined.client
-    return (
-        type(client._task).loss is Task.loss
-        and client._settings.precision == "float32"
-        and not overrides(client, "objective", "loss", "scores")
-        and not context.has_global_hooks()
-    )
 
 
 def _changes_gradients(joined: JoinedClient) -> bool:
@@ -123,43 +106,18 @@ def _train(
     optimizer: FusedOptimizer | None,
 ) -> Tensor:
     """Returns the mean loss. Plain SGD needs no `optimizer`, and never stores its gradients."""
-    # Detached, and not under no_grad, since the user's `gradient` hook may use autograd itself.
-    values = [weight.detach() for weight in weights]
-    layers = list(zip(values[::2], values[1::2], strict=True))
+    layers = as_layers(weights)
     add_product = Tensor.addmm_ if weights[0].dim() == 2 else Tensor.baddbmm_
     losses = []
     for inputs, targets in batches:
-        loss, factors = _backpropagate(layers, inputs.reshape(*targets.shape, -1), targets)
+        loss, factors = backpropagate(layers, inputs.reshape(*targets.shape, -1), targets)
         losses.append(loss)
         if optimizer:
-            for place, (errors, layer_inputs) in enumerate(factors):
-                weights[2 * place].grad = errors.mT @ layer_inputs
-                weights[2 * place + 1].grad = errors.sum(-2)
+            for weight, bias, own in zip(weights[::2], weights[1::2], factors, strict=True):
+                weight.grad, bias.grad = own.gradients()
             optimizer.step()
         else:
             for (weight, bias), (errors, layer_inputs) in zip(layers, factors, strict=True):
                 add_product(weight, errors.mT, layer_inputs, alpha=-lr)
                 bias.sub_(errors.sum(-2), alpha=lr)
     return torch.stack(losses).mean(0)
-
-
-def _backpropagate(
-    layers: list[Layer], inputs: Tensor, targets: Tensor
-) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
-    """The loss and, for each layer, the loss's gradient at its outputs, with its inputs."""
-    values = [inputs]
-    for layer in layers[:-1]:
-        values.append(_dense(values[-1], *layer).relu_())
-    log_probabilities = _dense(values[-1], *layers[-1]).log_softmax(-1)
-    right = targets.unsqueeze(-1)
-    loss = -log_probabilities.gather(-1, right).mean((-2, -1))
-    # Cross-entropy's gradient is the probabilities, less 1 at the right class.
-    last = log_probabilities.exp_().scatter_(-1, right, -1, reduce="add")
-    errors = [last.div_(targets.shape[-1])]
-    for (weight, _), after_relu in zip(layers[:0:-1], values[:0:-1], strict=True):
-        errors.insert(0, (errors[0] @ weight).mul_(after_relu.sign()))
-    return loss, list(zip(errors, values, strict=True))
-
-
-def _dense(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    return (inputs @ weight.mT).add_(bias.unsqueeze(-2))

@@ -60,6 +60,17 @@ def read(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call |
         return None
 
 
+def read_layer(layer: nn.Module, images: Any) -> Call | None:
+    """The call that torch's own convolution or pooling layer makes, if a kernel can do it."""
+    if type(layer) is nn.Conv2d and layer.padding_mode == "zeros":
+        geometry = (layer.stride, layer.padding, layer.dilation, layer.groups)
+        return _read_convolution(images, layer.weight, layer.bias, *geometry)
+    if type(layer) is nn.MaxPool2d:
+        window = (layer.kernel_size, layer.stride, layer.padding, layer.dilation)
+        return _read_pool(images, *window, layer.ceil_mode, layer.return_indices)
+    return None
+
+
 def _pair(value: Any) -> tuple[int, int] | None:
     """torch takes one number for both directions, or one for each."""
     if type(value) is int:

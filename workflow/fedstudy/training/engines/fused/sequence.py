@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from fedstudy.training.engines.fused import calls, context
 from fedstudy.training.engines.fused.calls import Call
@@ -53,15 +52,10 @@ def run(model: Any, values: Any) -> tuple[Any, int]:
 def _run_block(layers: list[Any], images: Any) -> Tensor | None:
     conv, *following = layers
     by_type = {type(layer): layer for layer in following}
-    if by_type.keys() != {nn.ReLU, nn.MaxPool2d} or conv.padding_mode != "zeros":
+    if by_type.keys() != {nn.ReLU, nn.MaxPool2d}:
         return None
-    pool = by_type[nn.MaxPool2d]
-    window = (pool.kernel_size, pool.stride, pool.padding, pool.dilation)
-    pooling = calls.read(
-        functional.max_pool2d, (images, *window, pool.ceil_mode, pool.return_indices), {}
-    )
-    geometry = (conv.stride, conv.padding, conv.dilation, conv.groups)
-    convolution = calls.read(torch.conv2d, (images, conv.weight, conv.bias, *geometry), {})
+    pooling = calls.read_layer(by_type[nn.MaxPool2d], images)
+    convolution = calls.read_layer(conv, images)
     if convolution is None or pooling is None:
         return None
     outcome = run_kernel((convolution, pooling), (images, *convolution.parameters))
