@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from ruamel.yaml import YAML
 
-from fedstudy.analysis.results import FORMAT, RUN, Results, write_csv
+from fedstudy.analysis.results import FORMAT, RUN, Results, csv_bytes
 from fedstudy.core.files import write
 from fedstudy.running.stages import STAGES, contents_of
 from fedstudy.study.schema import AXES, Study
@@ -126,6 +126,10 @@ def made_up(folder, settings, row=lambda *_: {}, noise=0.0, run=lambda _: {}, **
     (folder / "provenance.json").write_text(json.dumps(PROVENANCE | provenance))
     draw(Results(folder), "summary")
     return Results(folder)
+
+
+def write_csv(path, frame):
+    write(path, csv_bytes(frame))
 
 
 def draw(results, stage):

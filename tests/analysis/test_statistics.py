@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from madeup import made_up, tables_of
+from madeup import made_up, tables_of, write_csv
 from scipy import stats
 
-from fedstudy.analysis.results import read_csv, write_csv
+from fedstudy.analysis.results import read_csv
 from fedstudy.analysis.statistics import Estimate, holm
 
 

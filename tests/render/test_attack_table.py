@@ -1,6 +1,7 @@
 """The table that ranks strategies by their worst case."""
 
 from helpers import SGD, lasting, with_model, write_npz
+from madeup import made_up
 
 from fedstudy.analysis.results import Results
 from fedstudy.render.experiment import experiments
@@ -33,3 +34,18 @@ def test_rows_are_ranked_within_each_distribution_and_over_all(lab):
         ["Worst B 40.00 20.00 20.00 1", "Worst A 50.00 10.00 10.00 2"],
     ]
     assert all("Pooled" in block[2] and not block[2][-1].isdigit() for block in found)
+
+
+def test_the_overview_gives_a_backdoors_success(tmp_path):
+    def row(labels, _):
+        success = {"A": 0.9, "B": 0.05}[labels["strategy"]]
+        return {"attack_success": success} if labels["attack"] == "door" else {}
+
+    settings = {
+        "datasets": {"D": {"kind": "mnist"}},
+        "attacks": {"none": {"kind": "none"}, "door": {"kind": "backdoor"}},
+        "strategies": {"B": {"kind": "median"}, "A": {"kind": "fedavg"}},
+    }
+    made_up(tmp_path, settings, row)
+    table = (tmp_path / "overview.txt").read_text().partition("backdoor's success")[2]
+    assert " ".join(table.partition("\n")[2].split()) == "Strategy D IID door B 5.00 A 90.00"

@@ -5,9 +5,9 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from madeup import PAPER, draw, made_up, tables_of
+from madeup import PAPER, draw, made_up, tables_of, write_csv
 
-from fedstudy.analysis.results import CELL, Results, read_csv, write_csv
+from fedstudy.analysis.results import CELL, Results, read_csv
 from fedstudy.render.formats.table import BLANK
 from fedstudy.running.stages import contents_of
 

@@ -3,10 +3,10 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from madeup import ROOT, made_up
+from madeup import ROOT, made_up, write_csv
 from ruamel.yaml import YAML
 
-from fedstudy.analysis.results import Results, write_csv
+from fedstudy.analysis.results import Results
 from fedstudy.core.errors import UserError
 from fedstudy.replication.specifications import best_first, specifications
 from fedstudy.running import stages

@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from helpers import ROOT, write_npz
+from helpers import ROOT, fedstudy, write_npz
 
 from fedstudy.core.errors import UserError
 from fedstudy.core.locations import bundled_studies
@@ -200,3 +200,10 @@ def test_the_specification_study_is_run_beside_its_published_results(monkeypatch
     monkeypatch.chdir(ROOT)
     assert StudyFile(path).study.name == "specifications-rerun"
     assert StudyFile(path, {"results_dir": str(tmp_path)}).study.name == "specifications"
+
+
+@pytest.mark.parametrize("name", ["hospitals", "check-niid-bench"])
+def test_a_copy_from_init_finds_the_bundled_files(name, tmp_path):
+    copy = tmp_path / "copy.yaml"
+    copy.write_text(fedstudy(tmp_path, "init", name))
+    assert make_plan(copy, {"results_dir": tmp_path}).plan.study.name == "copy"

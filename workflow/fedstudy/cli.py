@@ -1,5 +1,6 @@
 """The `fedstudy` command. Each subcommand imports what it needs, so that --help is instant."""
 
+import json
 import os
 import re
 import signal
@@ -171,8 +172,12 @@ def _init(options: Namespace) -> None:
     text = bundled_study(options.name).read_text(encoding="utf-8")
     # Without a name, a study takes its file's, so each copy gets a results folder of its own.
     text = re.sub(r"(?m)^name: .*\n", "", text)
-    # A copy saved anywhere must still find the bundled plug-ins.
-    print(text.replace(": plugins/", f": {ROOT}/studies/plugins/"), end="")
+
+    def from_anywhere(name: re.Match[str]) -> str:
+        return json.dumps(f"{ROOT}/studies/{name[0]}", ensure_ascii=False)  # quoted, as YAML allows
+
+    # The copy must still find the bundled plug-ins and data.
+    print(re.sub(r"(?<=: )(plugins|hospitals)/[\w.:]+", from_anywhere, text), end="")
 
 
 def _schema(_: Namespace) -> None:

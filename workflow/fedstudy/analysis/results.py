@@ -14,7 +14,6 @@ from ruamel.yaml.error import YAMLError
 from fedstudy.analysis import migration
 from fedstudy.analysis.scores import with_scores
 from fedstudy.core.errors import UserError
-from fedstudy.core.files import write
 from fedstudy.core.metrics import ATTACK_METRICS, METRICS, Metric
 from fedstudy.study.schema import LABELS, Study
 
@@ -41,10 +40,6 @@ def csv_bytes(frame: pd.DataFrame) -> bytes:
             guarded[name] = frame[name].str.replace(FORMULA, "'", regex=True)
     guarded = guarded.rename(columns=lambda name: FORMULA.sub("'", name))
     return guarded.to_csv(index=False, lineterminator="\n").encode()
-
-
-def write_csv(path: Path, frame: pd.DataFrame) -> None:
-    write(path, csv_bytes(frame))
 
 
 def read_csv(path: Path, text: Sequence[str] = TEXT) -> pd.DataFrame:

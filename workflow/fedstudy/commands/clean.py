@@ -10,7 +10,7 @@ from fedstudy.commands.needed import Needed
 from fedstudy.core.errors import UserError
 from fedstudy.core.files import lock
 from fedstudy.planning.layout import Cache
-from fedstudy.scheduling.wording import in_columns
+from fedstudy.render.formats.widths import in_columns
 
 # What each kind is called, and where its items lie. Anything else in the cache is left alone.
 KEY = "[0-9a-f]" * 20

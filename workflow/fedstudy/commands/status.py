@@ -2,8 +2,8 @@
 
 from fedstudy.commands.finding import Found
 from fedstudy.planning.jobs import Jobs, RunJob
+from fedstudy.render.formats.widths import in_columns
 from fedstudy.scheduling.watch import Outlook, RunState, Watch
-from fedstudy.scheduling.wording import in_columns
 
 HEADINGS = ("Run", "State", "Round", "Score", "Time left", "")
 

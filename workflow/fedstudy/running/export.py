@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
+from fedstudy.analysis.collect import COUNTS, TIMES
 from fedstudy.analysis.measures import per_run
 from fedstudy.analysis.results import Results, csv_bytes
 from fedstudy.analysis.scores import for_file
@@ -20,8 +21,7 @@ from fedstudy.running.redraw import draw_stages
 from fedstudy.running.stages import Files
 
 # Patterns and verdicts rest on accuracy, so it stays exact. So do counts.
-ROUNDED = ["loss", "train_loss", "agg_time", "train_time", "comm_time", "update_norm", "clip_norm"]
-COUNTS = ["bytes_down", "bytes_up", "clients", "nonfinite_clients", "failed_clients"]
+ROUNDED = ["loss", "train_loss", *TIMES, "update_norm", "clip_norm"]
 GZIPPED = ("partitions.csv", "per_client.csv")
 KEPT_FIGURES = re.compile(
     r"figures/(partitions|accuracy|curves-accuracy|curves-loss|clipping)-[\w-]+\.(png|pdf)"

@@ -11,9 +11,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
+from fedstudy.render.formats.widths import in_columns
 from fedstudy.running.status import Status
 from fedstudy.scheduling.watch import Outlook
-from fedstudy.scheduling.wording import in_columns
 
 TERMINAL_VARIABLE = "TTY_COMPATIBLE"  # rich's own way to say that a pipe leads to a terminal
 BAR_WIDTH = 20

@@ -11,8 +11,9 @@ from fedstudy.planning.isolation import in_child
 from fedstudy.planning.jobs import EstimateJob, Jobs, RunJob
 from fedstudy.planning.needs import MEGABYTE, Estimate, memory_here_mb
 from fedstudy.planning.tuning import needed_entries
+from fedstudy.render.formats.widths import in_columns
 from fedstudy.scheduling.watch import Watch
-from fedstudy.scheduling.wording import duration, in_columns, megabytes
+from fedstudy.scheduling.wording import duration, megabytes
 from fedstudy.study.schema import LABELS
 
 START_SECONDS = 1.0  # of each run's job

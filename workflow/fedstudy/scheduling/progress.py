@@ -25,14 +25,15 @@ JOB_ERROR = "job_error"  # the event that Snakemake logs when a job fails, here 
 KILLED = "it was killed: out of time, memory or disk, or cancelled"
 # Snakemake prints these however quiet it is told to be.
 CHATTER = (
-    *(
-        "Select jobs to execute",
-        "Execute ",
-        "Touching output",
-        "Updating checkpoint",
-        "DAG of jobs",
-    ),
-    *("Assuming unrestricted", "Building DAG", "Using shell", "Conda environments: ignored"),
+    "Assuming unrestricted",
+    "Building DAG",
+    "Using shell",
+    "Conda environments: ignored",
+    "Select jobs to execute",
+    "Execute ",
+    "Touching output",
+    "Updating checkpoint",
+    "DAG of jobs",
     "Exiting because a job execution failed",
     "Warning: the following output files of rule",  # which `fedstudy report` has written meanwhile
 )

@@ -7,7 +7,7 @@ from itertools import groupby
 
 import pandas as pd
 
-from fedstudy.render.formats.widths import width_of
+from fedstudy.render.formats.widths import in_columns
 
 BLANK = "–"
 
@@ -47,14 +47,7 @@ class Table:
     def as_text(self) -> str:
         rows = [self.columns]
         rows += [[one.text for one in row] for block in self.shown() for row in block]
-        widths = [max(map(width_of, column)) for column in zip(*rows, strict=True)]
-
-        def padded(column: int, text: str) -> str:
-            gap = " " * (widths[column] - width_of(text))
-            return text + gap if column < self.labels else gap + text
-
-        lines = ["  ".join(padded(*entry) for entry in enumerate(row)) for row in rows]
-        return "\n".join([self.caption, *lines, *self.notes])
+        return "\n".join([self.caption, *in_columns(rows, numbers_from=self.labels), *self.notes])
 
     def narrowed(self, most: int) -> list["Table"]:
         """Tables of at most `most` columns of numbers, each with the labels."""
@@ -114,10 +107,6 @@ def p_value(value: float) -> str:
 
 def bounds(low: float, high: float, places: int) -> str:
     return BLANK if math.isnan(low) else f"[{number(low, places)}, {number(high, places)}]"
-
-
-def percent_bounds(low: float, high: float) -> str:
-    return bounds(100 * low, 100 * high, 2)
 
 
 def listed(parts: Iterable[str], joined_by: str = "and") -> str:

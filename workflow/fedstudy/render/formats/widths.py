@@ -1,10 +1,12 @@
 """How much room text takes, counted in Latin letters."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from textwrap import fill
+
+from rich.cells import cell_len
 
 LONGEST_ENTRIES = (40, 20)  # a legend's labels wrap at one of these
 MARKER_WIDTH = 6  # of an entry, with the gaps on both sides
@@ -19,7 +21,18 @@ def is_wide(letter: str) -> bool:
 
 def width_of(text: str) -> int:
     """Of its longest line."""
-    return max(len(line) + sum(map(is_wide, line)) for line in text.split("\n"))
+    return max(map(cell_len, text.split("\n")))
+
+
+def in_columns(rows: Sequence[Sequence[str]], numbers_from: int | None = None) -> list[str]:
+    """A line for each row. Columns of numbers are aligned on the right."""
+    widths = [max(map(width_of, column)) for column in zip(*rows, strict=True)]
+
+    def padded(column: int, text: str) -> str:
+        gap = " " * (widths[column] - width_of(text))
+        return text + gap if numbers_from is None or column < numbers_from else gap + text
+
+    return ["  ".join(padded(*entry) for entry in enumerate(row)).rstrip() for row in rows]
 
 
 def wrapped(text: str, width: int) -> str:

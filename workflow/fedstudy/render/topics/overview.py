@@ -2,10 +2,11 @@
 
 from fedstudy.analysis.results import Results
 from fedstudy.render.experiment import ExperimentResults, experiments
-from fedstudy.render.formats.table import Table, texts
+from fedstudy.render.formats.table import Table, percent, texts
 from fedstudy.render.incomplete import notice
 from fedstudy.render.marks import caveats, mark
 from fedstudy.render.topics import values
+from fedstudy.render.topics.attacks import SUCCESS
 
 TERMINAL_COLUMNS = 4
 
@@ -19,6 +20,8 @@ def overview(results: Results) -> str:
         tables.append(_table(experiment, "score", "Final"))
         if experiment.summary["personalised"].any():
             tables.append(_table(experiment, "client_score", "Client"))
+        if SUCCESS in experiment.summary and experiment.summary[SUCCESS].notna().any():
+            tables.append(_backdoor_table(experiment))
     narrow = [one for table in tables for one in table.narrowed(TERMINAL_COLUMNS)]
     paragraphs = [*(table.as_text() for table in narrow), notice(results)]
     return "".join(f"{text}\n\n" for text in paragraphs if text)
@@ -46,4 +49,20 @@ def _table(experiment: ExperimentResults, metric: str, words: str) -> Table:
             *scores.notes,
             *caveats(experiment.results, experiment.summary, may_show_times=False),
         ],
+    )
+
+
+def _backdoor_table(experiment: ExperimentResults) -> Table:
+    """A backdoor barely moves the score, so the first table alone would pass it for harmless."""
+    attacked = experiment.summary.dropna(subset=SUCCESS)
+    settings = attacked[experiment.setting].agg(" ".join, axis="columns").rename("setting")
+    success = (
+        attacked.groupby(["strategy", settings], sort=False)[SUCCESS].first().unstack(sort=False)
+    )
+    return Table(
+        name=experiment.table_name("backdoor"),
+        caption=f"The backdoor's success in % ({experiment.title}). Lower is better.",
+        columns=["Strategy", *success.columns],
+        blocks=[[texts(label, *map(percent, row)) for label, row in success.iterrows()]],
+        labels=1,
     )
