@@ -100,6 +100,7 @@ def test_attacks_get_a_worst_case_and_privacy_an_epsilon(tmp_path):
     scores_and_rank = [entry.text for entry in tables["main.attacks"].blocks[0][0][3:]]
     assert scores_and_rank == ["90.00", "20.00", "20.00", "1"]
     assert [row[5].text for row in tables["main.privacy"].blocks[0][1:]] == ["91.9", "none"]
+    assert [row[6].text for row in tables["main.privacy"].blocks[0]] == ["3", "0.5", "0.5"]
     assert "enormous" in tables["main.privacy"].as_text()
 
 

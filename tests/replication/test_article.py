@@ -57,7 +57,9 @@ def test_the_article_agrees_with_the_paper_where_the_paper_is_right(tmp_path):
     assert "In paired tests, 33 are confirmed." in text
     assert "we confirm that no strategy is best everywhere," in text
     assert "FedAdam with IID data (97.0\\%) and FedAdam with non-IID data (95.0\\%)" in text
-    assert "FedAdam's first place is confirmed" in text
+    assert re.search(r"FedAdam leads its best rival by 2\.0.points", text)
+    assert "and its first place is confirmed" in text
+    assert "This is a successful replication" in text
     # By hand: DP without noise has (85 + 80 + 60) / 3, and FedAvg (92 + 87 + 70) / 3.
     assert "clipping alone changes FedAvg's accuracy by -8.0 points" in text
     assert "the noise changes it by a further -46.7 points" in text
@@ -65,13 +67,15 @@ def test_the_article_agrees_with_the_paper_where_the_paper_is_right(tmp_path):
     assert "is contradicted" not in text
     assert "departs from what the original states" not in text
     assert "played no part in the choice" in text
+    assert re.search("It is the clients' settings for [^.]*whether skewed data lowers", text)
 
 
 def test_the_article_disagrees_where_the_paper_is_wrong(tmp_path):
     text = prose(tmp_path, WHOLE, opposite)
     assert re.search("We find against the claims [^.]*that FedAdam is best on MNIST", text)
-    assert "FedAdam's first place is contradicted" in text
-    assert "our highest means belong to DP with IID data (65.0\\%)" in text
+    assert re.search(r"FedAdam trails its best rival by 62\.0.points", text)
+    assert "and its first place is contradicted" in text
+    assert "the best of the seven are DP with IID data (65.0\\%)" in text
     assert "the original's explanation is contradicted" in text
 
 
@@ -89,6 +93,19 @@ def test_a_smaller_study_says_what_it_lacks_and_changes(tmp_path):
     assert "this study has none" in text
     for absent in ("is confirmed", "Scale.}", "Adam and SGD", "most favourable", "nan"):
         assert absent not in text.partition("Judging a claim")[0] + text.partition("{Results}")[2]
+
+
+def test_controls_with_seeds_of_their_own_and_a_tuned_row(tmp_path):
+    tuned = {"FedAvgM": {"kind": "fedavgm", "tune": {"lr": [0.1, 0.2]}}}
+    experiments = {
+        "main": {"rounds": 2, "strategies": list(PAPER["strategies"])},
+        "controls": {"rounds": 2, "strategies": list(CONTROLS), "seeds": [8, 9]},
+    }
+    settings = WHOLE | {"strategies": WHOLE["strategies"] | tuned, "experiments": experiments}
+    text = prose(tmp_path, settings, as_claimed)
+    assert "this study has none" in text
+    assert "Some experiments have seeds of their own" in text
+    assert "FedAvgM sets “tune”" in text
 
 
 def test_a_study_on_the_seeds_of_the_search_is_called_no_test_of_it(tmp_path):

@@ -140,3 +140,12 @@ def test_a_margin_must_be_cleared_beyond_the_seeds_spread(gaps, verdict):
     second = np.full(len(gaps), 0.5)
     contrast = Contrast.of_accuracies(second + np.array(gaps) / 100, second, has_broken_run=False)
     assert verdict_of(contrast, 0.05) == verdict
+
+
+def test_dp_is_not_the_slowest_if_one_rival_is_slower_and_the_rest_are_quick(tmp_path):
+    def row(labels, _):
+        return {"agg_time": {"DP": 0.012, "FedMedian": 0.014}.get(labels["strategy"], 0.003)}
+
+    claim = judged(tmp_path, row).loc["dp-slowest"]
+    assert (claim["pattern"], claim["verdict"]) == ("not shown", "fails")
+    assert claim["effect"] == pytest.approx(-2, abs=0.01)

@@ -3,7 +3,13 @@
 from typing import NoReturn
 
 from fedstudy.replication import contrasts
-from fedstudy.replication.contrasts import AGGREGATION_TIME, is_best, leads, non_iid_harm, settings
+from fedstudy.replication.contrasts import (
+    AGGREGATION_TIME,
+    is_highest,
+    leads,
+    non_iid_harm,
+    settings,
+)
 from fedstudy.replication.evidence import NotTestedError, PaperRuns
 from fedstudy.replication.roles import (
     CIFAR,
@@ -28,6 +34,8 @@ from fedstudy.replication.verdicts import Claim
 FAR = 10
 SUBSTANTIAL = 5
 CLOSE = 2
+
+LEAST_TAU = 0.5  # between two rankings that agree
 
 AT_SCALE = settings([MNIST], at_scale=True)
 IID_AT_SCALE = settings([MNIST], [IID], at_scale=True)
@@ -90,7 +98,7 @@ ACCURACY = [
     Claim(
         "fedadam-best-on-mnist",
         "FedAdam is the most accurate on MNIST",
-        lambda runs: is_best(runs, FEDADAM, all_but(FEDADAM), settings([MNIST])),
+        lambda runs: is_highest(runs, FEDADAM, all_but(FEDADAM), settings([MNIST])),
     ),
     Claim(
         "fedadam-deteriorates-on-cifar",
@@ -112,7 +120,7 @@ ACCURACY = [
     Claim(
         "fedmedian-best-on-fmnist",
         "FedMedian is the most accurate on FMNIST",
-        lambda runs: is_best(runs, FEDMEDIAN, all_but(FEDMEDIAN), settings([FASHION])),
+        lambda runs: is_highest(runs, FEDMEDIAN, all_but(FEDMEDIAN), settings([FASHION])),
     ),
     Claim(
         "fedprox-stable",
@@ -164,18 +172,18 @@ SCALE = [
         "scale-keeps-ranking",
         "More clients and rounds leave the ranking alone",
         contrasts.ranking_survives_scale,
-        0.5,
+        LEAST_TAU,
         unit="tau",
     ),
     Claim(
         "scale-fedadam-best",
         "At scale, FedAdam is the most accurate",
-        lambda runs: is_best(runs, FEDADAM, all_but(FEDADAM), AT_SCALE),
+        lambda runs: is_highest(runs, FEDADAM, all_but(FEDADAM), AT_SCALE),
     ),
     Claim(
         "scale-fedadagrad-next",
         "At scale, FedAdagrad beats all but FedAdam",
-        lambda runs: is_best(runs, FEDADAGRAD, all_but(FEDADAM, FEDADAGRAD), AT_SCALE),
+        lambda runs: is_highest(runs, FEDADAGRAD, all_but(FEDADAM, FEDADAGRAD), AT_SCALE),
     ),
     Claim(
         "scale-narrows-gap",
@@ -217,7 +225,7 @@ TIMING = [
     Claim(
         "dp-slowest",
         "DP is the slowest to aggregate",
-        lambda runs: leads(runs, [DP], all_but(DP), settings(), AGGREGATION_TIME),
+        lambda runs: is_highest(runs, DP, all_but(DP), settings(), AGGREGATION_TIME),
         unit="ms",
     ),
     Claim(

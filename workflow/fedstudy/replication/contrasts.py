@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from fedstudy.analysis.contrast import Contrast
-from fedstudy.replication.evidence import Evidence, NotTestedError, PaperCell, PaperRuns
+from fedstudy.replication.evidence import Evidence, NotTestedError, PaperCell, PaperRuns, paired
 from fedstudy.replication.roles import (
     CIFAR,
     DATASETS,
@@ -51,21 +51,23 @@ def leads(
     return runs.compare(pairs, metric)
 
 
-def is_best(
-    runs: PaperRuns, strategy: str, rivals: Sequence[str], where: Sequence[Setting]
+def is_highest(
+    runs: PaperRuns,
+    strategy: str,
+    rivals: Sequence[str],
+    where: Sequence[Setting],
+    metric: str = "accuracy",
 ) -> Evidence:
-    """The lead over the best rival. Over their mean, one failing rival would be enough to win."""
+    """The lead over the highest rival. Over their mean, one very low rival would be enough."""
     own = [PaperCell(strategy, *setting) for setting in where]
     others = [[PaperCell(rival, *setting) for setting in where] for rival in rivals]
     means = [
-        runs.mean(cell) - max(runs.mean(cells[place]) for cells in others)
+        runs.mean(cell, metric) - max(runs.mean(cells[place], metric) for cells in others)
         for place, cell in enumerate(own)
     ]
-    best_rival = np.max([runs.values(cells).mean(axis=0) for cells in others], axis=0)
-    contrast = Contrast.of_accuracies(
-        runs.values(own).mean(axis=0), best_rival, has_broken_run=runs.any_broken(own)
-    )
-    return Evidence(means, contrast)
+    highest_rival = np.max([runs.values(cells, metric).mean(axis=0) for cells in others], axis=0)
+    by_seed = runs.values(own, metric).mean(axis=0)
+    return Evidence(means, paired(by_seed, highest_rival, metric, is_broken=runs.any_broken(own)))
 
 
 def non_iid_harm(

@@ -37,6 +37,16 @@ class Evidence:
     contrast: Contrast  # for the verdict: one value per seed
 
 
+def paired(
+    first: np.ndarray, second: np.ndarray, metric: str, *, is_broken: bool, factor: float = 1
+) -> Contrast:
+    """`factor` times (first - second), where each has a value for each seed."""
+    if metric == "accuracy":
+        return Contrast.of_accuracies(first, second, has_broken_run=is_broken, factor=factor)
+    with np.errstate(invalid="ignore"):  # a diverged run's loss is infinite
+        return Contrast.of_values(factor * (first - second), has_broken_run=is_broken)
+
+
 class RunIndex:
     """A study's runs by their cell and seed, for thousands of quick look-ups."""
 
@@ -92,13 +102,8 @@ class PaperRuns:
         seeds = self.seeds([*higher, *lower])
         first = self.values(higher, metric, seeds).mean(axis=0)
         second = self.values(lower, metric, seeds).mean(axis=0)
-        broken = self.any_broken([*higher, *lower])
-        if metric == "accuracy":
-            contrast = Contrast.of_accuracies(first, second, has_broken_run=broken, factor=factor)
-        else:
-            with np.errstate(invalid="ignore"):  # a diverged run's loss is infinite
-                contrast = Contrast.of_values(factor * (first - second), has_broken_run=broken)
-        return Evidence(means, contrast)
+        is_broken = self.any_broken([*higher, *lower])
+        return Evidence(means, paired(first, second, metric, is_broken=is_broken, factor=factor))
 
     def _labels(self, cell: PaperCell) -> tuple[str, ...]:
         labels = self.roles.labels

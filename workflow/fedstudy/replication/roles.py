@@ -26,7 +26,16 @@ FEDADAGRAD = "fedadagrad"
 FEDMEDIAN = "fedmedian"
 FEDPROX = "fedprox"
 DP = "dp-adaptive-flower"
-STRATEGIES = (FEDAVG, FEDAVGM, FEDADAM, FEDADAGRAD, FEDMEDIAN, FEDPROX, DP)
+NAMES = {
+    FEDAVG: "FedAvg",
+    FEDAVGM: "FedAvgM",
+    FEDADAM: "FedAdam",
+    FEDADAGRAD: "FedAdagrad",
+    FEDMEDIAN: "FedMedian",
+    FEDPROX: "FedProx",
+    DP: "DP",
+}
+STRATEGIES = tuple(NAMES)
 
 NO_ATTACK = "none"
 GRID = {

@@ -124,6 +124,7 @@ class SpecificationReport:
         bottom.set_xticks(ends - sizes / 2, [fill(label, 10) for label in self.names])
         bottom.set_xlim(0, len(self.order))
         chosen = self.order.index(self.chosen["specification"]) + 0.5
+        top.plot(chosen, len(ACCURACY), "v", color=CHOSEN_COLOUR, clip_on=False, zorder=6)
         for axes in figure.axes:
             for end in ends[:-1]:
                 axes.axvline(end, color="black", linewidth=0.6)

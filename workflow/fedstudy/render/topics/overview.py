@@ -56,9 +56,8 @@ def _backdoor_table(experiment: ExperimentResults) -> Table:
     """A backdoor barely moves the score, so the first table alone would pass it for harmless."""
     attacked = experiment.summary.dropna(subset=SUCCESS)
     settings = attacked[experiment.setting].agg(" ".join, axis="columns").rename("setting")
-    success = (
-        attacked.groupby(["strategy", settings], sort=False)[SUCCESS].first().unstack(sort=False)
-    )
+    cells = attacked.groupby(["strategy", settings], sort=False)
+    success = cells[SUCCESS].first().unstack(sort=False)
     return Table(
         name=experiment.table_name("backdoor"),
         caption=f"The backdoor's success in % ({experiment.title}). Lower is better.",

@@ -32,8 +32,7 @@ def table(experiment: ExperimentResults) -> Table:
     summary = experiment.summary
     scores = experiment.scores
     frame = summary[summary["strategy"].isin(experiment.clipping_strategies)]
-    noise_by_cell = experiment.results.runs.groupby(CELL)["noise_multiplier"].first()
-    noises = frame[CELL].join(noise_by_cell, on=CELL)["noise_multiplier"]
+    noises = _noise_multipliers(experiment, frame)
 
     def values(row: Any) -> Row:
         return texts(
@@ -50,6 +49,18 @@ def table(experiment: ExperimentResults) -> Table:
     about = experiment.clipping_strategies
     caption = "Differential privacy"
     return experiment.table("privacy", caption, columns, frame, values, *notes, about=about)
+
+
+def _noise_multipliers(experiment: ExperimentResults, frame: pd.DataFrame) -> pd.Series:
+    """runs.csv has those of the rows that get an ε. Any other's is the study's, unless tuned."""
+    by_cell = experiment.results.runs.groupby(CELL)["noise_multiplier"].first()
+    recorded = frame[CELL].join(by_cell, on=CELL)["noise_multiplier"]
+    given = {
+        label: row.arguments.get("noise_multiplier")
+        for label, row in experiment.strategies.items()
+        if "noise_multiplier" not in row.tune
+    }
+    return recorded.fillna(frame["strategy"].map(given).astype(float))
 
 
 def _notes(experiment: ExperimentResults, frame: pd.DataFrame) -> Iterator[str]:

@@ -29,7 +29,6 @@ CLAUSES = {
     "fedprox-mid-ranked": "FedProx ranks in the middle",
     "no-strategy-dominates": "no strategy is best everywhere",
 }
-DECIMALS = {"points": 1}  # other units have two
 NO_BREAK = "\N{NO-BREAK SPACE}"
 
 
@@ -63,6 +62,10 @@ class Answer:
     def effect(self) -> str:
         return estimate(self.row.effect, self.row.ci_low, self.row.ci_high, self.row.unit)
 
+    def against(self, rival: str) -> str:
+        """For a claim whose effect is a lead in accuracy."""
+        return lead(self.row.effect, self.row.ci_low, self.row.ci_high, rival)
+
     @property
     def margin(self) -> str:
         return significant(self.row.margin)
@@ -85,10 +88,10 @@ class Answer:
         if self.row.verdict == TIED:
             return "comes to a tie"
         if self.is_shown:
-            return "shows in the means, but stays open"
+            return "shows in the means, but the seeds cannot confirm it"
         if self.row.cells_shown:
             return f"stays open, with support in {self.cells} cells"
-        return "does not show in the means, but stays open"
+        return "has the means against it, but the seeds cannot rule it out"
 
 
 class Answers(dict[str, Answer]):
@@ -100,6 +103,9 @@ class Answers(dict[str, Answer]):
 
     def of_topic(self, topic: str) -> list[Answer]:
         return [answer for answer in self.tested if answer.row.topic == topic]
+
+    def named(self, names: Iterable[str]) -> list[Answer]:
+        return [self[name] for name in names]
 
     def with_verdict(self, verdict: str, among: Iterable[str]) -> list[str]:
         return [name for name in among if self[name].row.verdict == verdict]
@@ -140,10 +146,23 @@ def clauses(names: Iterable[str], word: str = "that", joined_by: str = "and") ->
     return listed((f"{word} {CLAUSES[name]}" for name in names), joined_by)
 
 
-def estimate(effect: float, low: float, high: float, unit: str = "points") -> str:
+def estimate(
+    effect: float, low: float, high: float, unit: str = "points", *, signed: bool = True
+) -> str:
     """An effect with its interval, if it has one."""
-    places = DECIMALS.get(unit, 2)
-    text = f"{number(effect, places, signed=True)}{NO_BREAK}{unit}"
+    # One decimal could round an end to zero, and hide on which side of it that end lies.
+    is_small = abs(effect) < 1 or abs(low) < 0.1 or abs(high) < 0.1
+    places = 1 if unit == "points" and not is_small else 2
+    text = f"{number(effect, places, signed=signed)}{NO_BREAK}{unit}"
     if math.isnan(low):
         return text
     return f"{text} " + bounds(low, high, places).replace(" ", NO_BREAK)
+
+
+def lead(effect: float, low: float, high: float, rival: str) -> str:
+    """Such as "trails FedAvg by 4.2 points [2.3, 6.2]"."""
+    if effect == 0:
+        return f"is level with {rival}"
+    if effect < 0:
+        return f"trails {rival} by {estimate(-effect, -high, -low, signed=False)}"
+    return f"leads {rival} by {estimate(effect, low, high, signed=False)}"

@@ -19,7 +19,7 @@ from fedstudy.render.topics.privacy import WEAK_EPSILON, draw_norms, norms_capti
 from fedstudy.replication import claims, original, roles
 from fedstudy.replication.article.answers import Answers, clauses
 from fedstudy.replication.article.measurements import Measurements
-from fedstudy.replication.article.open_settings import departures, open_settings
+from fedstudy.replication.article.open_settings import departures, open_settings, short
 from fedstudy.replication.article.search import published_search
 from fedstudy.replication.contrasts import settings
 from fedstudy.replication.original_form import OriginalForm
@@ -35,6 +35,7 @@ METHOD = {
     "far": claims.FAR,
     "substantial": claims.SUBSTANTIAL,
     "close": claims.CLOSE,
+    "least_tau": claims.LEAST_TAU,
     "weak_epsilon": WEAK_EPSILON,
     "topics": claims.TOPICS,
 }
@@ -78,6 +79,7 @@ def article(contents: Contents) -> Document | None:
         "departures": list(departures(results.study, found)),
         "search": search,
         "checks": list(outside_checks().itertuples()),
+        "delta": short(results.study.delta),
         "epsilon": _corrected_epsilon(results, found),
         "leading_tables": leading_tables,
         "pictures": pictures,

@@ -6,9 +6,9 @@ from statistics import fmean
 from fedstudy.analysis.measures import final_rounds, per_run
 from fedstudy.analysis.results import RUN, Results
 from fedstudy.render.formats.table import listed, number
-from fedstudy.replication.article.answers import estimate
+from fedstudy.replication.article.answers import estimate, lead
 from fedstudy.replication.contrasts import AGGREGATION_TIME, Setting, leads, non_iid_harm, settings
-from fedstudy.replication.evidence import PaperCell, PaperRuns, RunIndex
+from fedstudy.replication.evidence import NotTestedError, PaperCell, PaperRuns, RunIndex
 from fedstudy.replication.roles import DATASETS, DISTRIBUTIONS, STRATEGIES, Roles
 
 
@@ -24,8 +24,16 @@ class Measurements:
         return strategy in self.labels and self.runs.has(PaperCell(strategy, *setting))
 
     def settings_of(self, *strategies: str) -> list[Setting]:
-        """Those in which all of these rows ran."""
-        return [one for one in settings() if all(self.has(own, one) for own in strategies)]
+        """Those in which all of these rows ran, with some seed in common."""
+
+        def can_be_paired(setting: Setting) -> bool:
+            try:
+                return bool(self.runs.seeds(PaperCell(own, *setting) for own in strategies))
+            except NotTestedError:
+                return False
+
+        ran = [one for one in settings() if all(self.has(own, one) for own in strategies)]
+        return list(filter(can_be_paired, ran))
 
     def mean(self, strategy: str, setting: Setting, metric: str = "accuracy") -> float:
         return self.runs.mean(PaperCell(strategy, *setting), metric)
@@ -36,15 +44,23 @@ class Measurements:
 
     def change(self, before: str, after: str, where: Sequence[Setting]) -> str:
         """What taking one row in place of another does to accuracy, paired by seed."""
-        contrast = leads(self.runs, [after], [before], where).contrast
-        low, high = contrast.interval()
-        return estimate(100 * contrast.effect, 100 * low, 100 * high)
+        return estimate(*self._in_points(after, before, where))
 
-    def changes_by_skew(self) -> Iterator[str]:
+    def against(self, strategy: str, rival: str, where: Sequence[Setting]) -> str:
+        return lead(*self._in_points(strategy, rival, where), self.labels[rival])
+
+    def _in_points(
+        self, strategy: str, rival: str, where: Sequence[Setting]
+    ) -> tuple[float, float, float]:
+        contrast = leads(self.runs, [strategy], [rival], where).contrast
+        low, high = contrast.interval()
+        return 100 * contrast.effect, 100 * low, 100 * high
+
+    def costs_of_skew(self) -> Iterator[str]:
         """For each dataset, in points, over all strategies."""
         for dataset in DATASETS:
             harm = non_iid_harm(self.runs, STRATEGIES, [dataset]).contrast.effect
-            yield number(-100 * harm, 1, signed=True)
+            yield number(100 * harm, 1)
 
     def leaders(self, dataset: str, *, at_scale: bool = False) -> str:
         """Such as "FedAvg with IID data (98.0%) and FedProx with non-IID data (97.1%)"."""

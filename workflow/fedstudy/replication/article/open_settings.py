@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from fedstudy.core.settings import TrainingSettings
-from fedstudy.render.formats.table import counted
+from fedstudy.render.formats.table import counted, listed
 from fedstudy.replication import original
 from fedstudy.replication.roles import (
     CIFAR,
@@ -27,11 +27,22 @@ from fedstudy.study.schema import Study
 ARGUMENTS = {
     "FedAvgM: momentum": (FEDAVGM, "server_momentum"),
     "FedAdam: server rate η": (FEDADAM, "eta"),
-    "FedAdam: τ": (FEDADAM, "tau"),
+    "FedAdam: τ, added to the divisor": (FEDADAM, "tau"),
     "FedAdagrad: server rate η": (FEDADAGRAD, "eta"),
-    "FedAdagrad: τ": (FEDADAGRAD, "tau"),
+    "FedAdagrad: τ, added to the divisor": (FEDADAGRAD, "tau"),
     "FedProx: μ": (FEDPROX, "proximal_mu"),
     "DP: noise multiplier": (DP, "noise_multiplier"),
+    "DP: first clip norm": (DP, "initial_clipping_norm"),
+}
+# The keys of a row that make it more than the paper's strategy.
+ADDITIONS = {
+    "tune",
+    "client",
+    "personal",
+    "finetune",
+    "compression",
+    "preaggregation",
+    "server_optimizer",
 }
 
 
@@ -77,6 +88,11 @@ def departures(study: Study, roles: Roles) -> Iterator[str]:
     for name, (ours, theirs) in pairs.items():
         if ours != theirs:
             yield f"{name} is {ours} in place of {theirs}"
+    for role in STRATEGIES:
+        label = roles.labels[role]
+        given = study.strategies[label].model_dump(include=ADDITIONS)
+        if keys := [f"“{key}”" for key, value in given.items() if value]:
+            yield f"{label} sets {listed(keys)}"
 
 
 def _trainings(study: Study, roles: Roles) -> Iterator[tuple[TrainingSettings, float]]:
@@ -99,6 +115,10 @@ def _augmentation(row: DatasetKind) -> str:
     return " and ".join(one.kind for one in row.augment) or "none"
 
 
+def short(value: float) -> str:
+    return f"{value:g}".replace("e-0", "e-")
+
+
 def _distinct(values: Iterable[Any]) -> str:
-    texts = [f"{value:g}" if isinstance(value, float) else str(value) for value in values]
+    texts = [short(value) if isinstance(value, float) else str(value) for value in values]
     return " or ".join(dict.fromkeys(texts))

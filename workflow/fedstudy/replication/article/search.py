@@ -1,9 +1,11 @@
 """The project's published specification analysis, which chose the default study's settings."""
 
+from collections import defaultdict
+
 from fedstudy.analysis.results import Results
 from fedstudy.core.locations import SPECIFICATIONS
 from fedstudy.replication.article.open_settings import open_settings
-from fedstudy.replication.roles import CIFAR
+from fedstudy.replication.roles import CIFAR, NAMES
 from fedstudy.replication.specification_report import (
     ALWAYS,
     NEVER,
@@ -21,7 +23,6 @@ class Search:
         self.report = SpecificationReport(self.judged, study)
         self.runs = results.provenance["runs"]
         self.specifications = len(self.report.order)
-        self.client_settings = len(self.report.names)
         seeds = [study.axis(label, "seeds") for label in self.report.names]
         self.seeds = sorted({seed for own in seeds for seed in own})
 
@@ -35,10 +36,31 @@ class Search:
         chosen = by_name[self.report.chosen["specification"]]
         self.chosen = open_settings(study, chosen.roles)
         self.cifar_label = chosen.roles.labels[CIFAR]
+        self.client_settings = {
+            label: open_settings(study, by_name[names[0]].roles)
+            for label, names in self.report.names.items()
+        }
         every = [open_settings(study, one.roles) for one in by_name.values()]
         self.candidates = {
             name: list(dict.fromkeys(values[name] for values in every)) for name in self.chosen
         }
+
+    def deciding_choices(self) -> dict[str, list[str]]:
+        """The claims that only some specifications show, by the choice that best predicts which."""
+        choices: dict[str, dict[str, str]] = defaultdict(dict)  # each specification's, by choice
+        for name, one in self.report.by_name.items():
+            choices["the clients' settings"][name] = one.roles.main
+            for role, row in one.choices.items():
+                choices[f"{NAMES[role]}'s parameters"][name] = row
+        decided = defaultdict(list)
+        for claim in self.sometimes:
+            shown = self.report.shown.loc[claim].astype(float)
+            explained = {
+                choice: shown.groupby(made).transform("mean").var()
+                for choice, made in choices.items()
+            }
+            decided[max(explained, key=explained.__getitem__)].append(claim)
+        return decided
 
     def effects(self, claim: str) -> tuple[float, float]:
         """The least and the greatest that any specification gives."""
