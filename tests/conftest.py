@@ -6,9 +6,13 @@ import pytest
 from helpers import ROOT, Lab
 from hypothesis import settings
 
+from fedstudy.planning import isolation
+
 os.environ.setdefault("FEDSTUDY_KERNELS", str(ROOT / ".pytest_cache" / "kernels"))
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+# Few studies need these, but a test process starts hundreds of children that would import them.
+isolation.PRELOADED += ["torch._dynamo", "fedstudy.training.engines.fused.blocks"]
 
 
 @pytest.fixture

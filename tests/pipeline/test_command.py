@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import (
     ROOT,
@@ -73,17 +74,12 @@ def test_download_prepares_datasets_and_nothing_else(tmp_path):
     assert not (tmp_path / "results/cache/runs").exists()
 
 
-def test_the_number_of_cores_changes_no_result(tmp_path):
-    path, found = (
-        write_study(
-            tmp_path, study(strategies={"A": {"kind": "fedavg"}, "B": {"kind": "dp-fixed"}})
-        ),
-        [],
-    )
-    for cores in (1, 2):
-        reproduce(tmp_path, path, *ONLY_RUNS, "--cores", cores, "--config", f"results_dir={cores}")
-        found.append(read_csv(tmp_path / f"{cores}/s/rounds.csv")[["accuracy", "loss"]])
-    assert found[0].equals(found[1])
+def test_runs_side_by_side_give_what_they_give_one_after_another(lab):
+    records = lab.records(lab.plan("in turn", strategies={"A": "fedavg", "B": "dp-fixed"}))
+    reproduce(lab.folder, "s.yaml", *ONLY_RUNS, "--cores", 2)
+    rounds = pd.read_csv(lab.folder / "results/s/rounds.csv", float_precision="round_trip")
+    found = list(rounds[["accuracy", "loss"]].itertuples(index=False))
+    assert found == [pair for record in records for pair in numbers(record)]
 
 
 @pytest.mark.parametrize("victim", ["everything", "snakemake"])
@@ -101,8 +97,9 @@ def test_after_a_kill_the_same_command_carries_on(lab, victim):
     first = start(folder, "s.yaml", *ONLY_RUNS)
     try:
         wait_for(lambda: "round 2/4" in logs(folder))
-        assert "already running" in reproduce(folder, "s.yaml", code=2)
-        assert "round 2/4" in logs(folder)
+        if victim == "everything":  # checking this once is enough
+            assert "already running" in reproduce(folder, "s.yaml", code=2)
+            assert "round 2/4" in logs(folder)
         (os.killpg if victim == "everything" else os.kill)(first.pid, signal.SIGKILL)
         second = start(folder, "s.yaml", *ONLY_RUNS)
         wait_for(lambda: "round 0/4" not in logs(folder))

@@ -229,12 +229,12 @@ def test_a_forced_run_trains_again_and_no_other_does(work):
 
 
 @pytest.mark.parametrize("force", [["--forceall"], ["-R", "federate"]])
-def test_forcing_trains_from_the_first_round(tmp_path, force):
-    write_study(tmp_path, study())
-    for arguments in ([], force):
-        reproduce(tmp_path, "s.yaml", "--until", "federate", *arguments)
-        assert "round 0/2" in logs(tmp_path)
-        assert "already" not in logs(tmp_path)
+def test_forcing_trains_from_the_first_round(work, force):
+    for log in work.glob("results/cache/logs/federate/s/*"):
+        log.unlink()
+    reproduce(work, "s.yaml", "--until", "federate", *force, root=work)
+    assert logs(work).count("round 0/") == 5
+    assert "already" not in logs(work)
 
 
 def test_deleting_all_output_deletes_the_runs_and_spares_the_users_files(work):

@@ -7,9 +7,12 @@ from ruamel.yaml import YAML
 from worlds import CONTROLS, WITH_CONTROLS, as_claimed, opposite
 
 from fedstudy.analysis.contrast import Contrast
+from fedstudy.analysis.results import Results
 from fedstudy.replication.claims import TOPICS
 from fedstudy.replication.roles import find_roles
 from fedstudy.replication.verdicts import verdict_of
+from fedstudy.running.export import export
+from fedstudy.running.stages import STAGES
 from fedstudy.study.schema import Study
 
 
@@ -149,3 +152,26 @@ def test_dp_is_not_the_slowest_if_one_rival_is_slower_and_the_rest_are_quick(tmp
     claim = judged(tmp_path, row).loc["dp-slowest"]
     assert (claim["pattern"], claim["verdict"]) == ("not shown", "fails")
     assert claim["effect"] == pytest.approx(-2, abs=0.01)
+
+
+def test_an_exported_replication_keeps_what_is_published_and_draws_the_same(tmp_path, monkeypatch):
+    figures = [
+        "accuracy-main.png",
+        "accuracy-main.svg",
+        "accuracy-main.column.pdf",
+        "ranks-main.png",
+    ]
+    monkeypatch.setitem(STAGES, "figures", lambda _: {f"figures/{name}": b"" for name in figures})
+    for stage in ("page", "paper"):
+        monkeypatch.delitem(STAGES, stage)
+    source = made_up(tmp_path / "source", PAPER, as_claimed, noise=3e-4)
+    export(source.folder, tmp_path / "copy")
+    copy = Results(tmp_path / "copy")
+    assert [path.name for path in (copy.folder / "figures").iterdir()] == ["accuracy-main.png"]
+    assert copy.rounds["accuracy"].tolist() == pytest.approx(
+        source.rounds["accuracy"].tolist(), 1e-12
+    )
+    assert copy.read("claims")["verdict"].equals(source.read("claims")["verdict"])
+    assert len(copy.per_client) == len(source.per_client)
+    for name, content in (STAGES["summary"](copy) | STAGES["tables"](copy)).items():
+        assert (copy.folder / name).read_bytes() == content, name

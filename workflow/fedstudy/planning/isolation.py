@@ -28,7 +28,7 @@ TRAINING_ENVIRONMENT = {
     "PYTHONUTF8": "1",
 }
 # Imported once, by a server process from which each child is forked.
-PRELOADED = ["torch", "flwr.serverapp.strategy", "flwr.clientapp.mod", "pydantic"]
+PRELOADED = ["fedstudy.planning.probes", "fedstudy.planning.trials", "flwr.clientapp.mod"]
 
 
 def training_environment() -> dict[str, str]:
@@ -64,7 +64,8 @@ def in_child(function: str, *arguments: Any) -> Any:
 def _settings_for_the_server() -> Iterator[None]:
     """The server inherits these. It ignores Ctrl-C, and ends when this process does."""
     environment = dict(os.environ)
-    os.environ.update(training_environment())
+    # In Python 3.11 it ignores sys.path while it preloads, and so could find another fedstudy.
+    os.environ.update(training_environment(), PYTHONPATH=os.pathsep.join(sys.path))
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         yield

@@ -2,7 +2,7 @@
 
 import argparse
 import gzip
-import re
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,6 +14,7 @@ from fedstudy.analysis.results import Results, csv_bytes
 from fedstudy.analysis.scores import for_file
 from fedstudy.core.errors import UserError
 from fedstudy.core.files import write
+from fedstudy.render.outline import STILL_FORMATS, figure_file
 from fedstudy.replication.roles import candidate_experiments, find_roles
 from fedstudy.running import stages
 from fedstudy.running.folder import COLLECT, StudyFolder, collected_files
@@ -23,9 +24,7 @@ from fedstudy.running.stages import Files
 # Patterns and verdicts rest on accuracy, so it stays exact. So do counts.
 ROUNDED = ["loss", "train_loss", *TIMES, "update_norm", "clip_norm"]
 GZIPPED = ("partitions.csv", "per_client.csv")
-KEPT_FIGURES = re.compile(
-    r"figures/(partitions|accuracy|curves-accuracy|curves-loss|clipping)-[\w-]+\.(png|pdf)"
-)
+KEPT_FIGURES = ("partitions", "accuracy", "curves-accuracy", "curves-loss", "clipping")
 
 
 def export(source: Path, target: Path) -> None:
@@ -33,7 +32,8 @@ def export(source: Path, target: Path) -> None:
         raise UserError(f"{target} is not empty. Export into a new folder")
     results = Results(source)
     is_search = bool(candidate_experiments(results.study))
-    if len(results.missing) or not (is_search or find_roles(results.study)):
+    roles = find_roles(results.study)
+    if len(results.missing) or not (is_search or roles):
         raise UserError(f"{source} holds no finished study of the paper's grid")
     files = _raw_files(results, digits=3 if is_search else 4)
     if is_search:
@@ -42,7 +42,12 @@ def export(source: Path, target: Path) -> None:
         # All is drawn from the shortened rounds, so that drawing the copy again changes nothing.
         scratch = StudyFolder(Path(name))
         scratch.publish(COLLECT, files, plan=None)
-        files |= _drawn_for_a_search(scratch) if is_search else _drawn_for_a_replication(scratch)
+        if roles:
+            names = results.study.file_names()
+            of_the_paper = [names[label] for label in (roles.main, roles.scale) if label]
+            files |= _drawn_for_a_replication(scratch, of_the_paper)
+        else:
+            files |= _drawn_for_a_search(scratch)
     for path, content in files.items():
         if path in GZIPPED or (is_search and path == "summary.csv"):
             write(target / f"{path}.gz", gzip.compress(content, mtime=0))
@@ -75,11 +80,14 @@ def _drawn_for_a_search(scratch: StudyFolder) -> Files:
     return {name: files[name] for name in files if name.endswith(".csv")} | picture.files()
 
 
-def _drawn_for_a_replication(scratch: StudyFolder) -> Files:
+def _drawn_for_a_replication(scratch: StudyFolder, experiments: list[str]) -> Files:
+    """`experiments` are the file names of those whose figures are kept."""
     drawn = draw_stages(scratch)
-    figures = {
-        name: data for name, data in drawn["figures"].items() if KEPT_FIGURES.fullmatch(name)
+    kept = {
+        figure_file(f"{topic}-{experiment}", kind)
+        for topic, experiment, kind in product(KEPT_FIGURES, experiments, STILL_FORMATS)
     }
+    figures = {name: content for name, content in drawn["figures"].items() if name in kept}
     return drawn["summary"] | drawn["tables"] | figures | drawn.get("paper", {})
 
 

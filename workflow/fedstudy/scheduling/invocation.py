@@ -27,13 +27,7 @@ from fedstudy.scheduling import links
 from fedstudy.scheduling.ending import after_failure
 from fedstudy.scheduling.forecast import Forecast
 from fedstudy.scheduling.graph import Header, JobGraph
-from fedstudy.scheduling.launcher import (
-    ANALYSIS,
-    SOCKETS_VARIABLE,
-    TRAINING,
-    launcher_script,
-    start_servers,
-)
+from fedstudy.scheduling.launcher import SOCKETS_VARIABLE, launcher_script, start_servers
 from fedstudy.scheduling.ownership import require_own_folder, take_folder
 from fedstudy.scheduling.progress import Progress, hide_chatter
 from fedstudy.scheduling.slurm import follow_jobs_our_way
@@ -178,9 +172,7 @@ class Invocation:
     def _start_servers(self) -> None:
         if not self._uses_conda():
             rules = {job.rule.name for job in self.workflow.dag.needrun_jobs()}
-            # The runs that tuning chooses are not yet among the jobs.
-            training = [TRAINING] if rules & {RunJob.rule, "tune"} else []
-            start_servers(self.plan.layout, [*training, ANALYSIS])
+            start_servers(self.plan.layout, rules)
 
     def _uses_conda(self) -> bool:
         methods = self.workflow.deployment_settings.deployment_method

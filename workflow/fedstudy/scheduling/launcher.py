@@ -21,9 +21,15 @@ MEMORY_ENVIRONMENT = {
 SOCKETS_VARIABLE = "FEDSTUDY_SOCKETS"  # the folder in which the servers listen
 TRAINING = "training"
 ANALYSIS = "analysis"
+# For each server, the modules that it imports, with the rules that make each worth its time.
 PRELOADED = {
-    TRAINING: ["fedstudy.running.preloaded"],
-    ANALYSIS: ["fedstudy.running.stages", "fedstudy.analysis.collect", "fedstudy.data.sources"],
+    # The runs that `tune` chooses are not yet among the jobs.
+    TRAINING: {"fedstudy.running.preloaded": {"federate", "tune"}},
+    ANALYSIS: {
+        "fedstudy.data.sources": {"prepare_dataset", "partition"},
+        "fedstudy.analysis.collect": {"collect"},
+        "fedstudy.running.stages": {"summarise", "tables", "figures", "page", "paper"},
+    },
 }
 
 
@@ -54,16 +60,19 @@ exec {start} {arguments}
 """
 
 
-def start_servers(layout: Layout, names: list[str]) -> None:
+def start_servers(layout: Layout, rules: set[str]) -> None:
     """They end when this process does. Jobs can connect at once, and wait for the imports."""
     folder = Path(tempfile.mkdtemp(prefix="fedstudy-", dir="/tmp"))  # a socket's path must be short
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     os.environ.pop(SOCKETS_VARIABLE, None)
-    for name in names:
+    for name, wanted_by in PRELOADED.items():
+        modules = [module for module, users in wanted_by.items() if users & rules]
+        if not modules:
+            continue
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(str(folder / name))
             listener.listen(socket.SOMAXCONN)
-            arguments = ["serve", "--socket", str(listener.fileno()), "--preload", *PRELOADED[name]]
+            arguments = ["serve", "--socket", str(listener.fileno()), "--preload", *modules]
             server = subprocess.Popen(
                 [*shlex.split(launcher_command(layout)), *arguments],
                 stdin=subprocess.PIPE,
