@@ -91,7 +91,7 @@ class Answer:
             return "shows in the means, but the seeds cannot confirm it"
         if self.row.cells_shown:
             return f"stays open, with support in {self.cells} cells"
-        return "has the means against it, but the seeds cannot rule it out"
+        return "does not show in the means, but the seeds cannot rule it out"
 
 
 class Answers(dict[str, Answer]):
