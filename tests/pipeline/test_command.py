@@ -6,7 +6,6 @@ import subprocess
 import sys
 
 import numpy as np
-import pandas as pd
 import pytest
 from helpers import (
     ROOT,
@@ -77,7 +76,7 @@ def test_download_prepares_datasets_and_nothing_else(tmp_path):
 def test_runs_side_by_side_give_what_they_give_one_after_another(lab):
     records = lab.records(lab.plan("in turn", strategies={"A": "fedavg", "B": "dp-fixed"}))
     reproduce(lab.folder, "s.yaml", *ONLY_RUNS, "--cores", 2)
-    rounds = pd.read_csv(lab.folder / "results/s/rounds.csv", float_precision="round_trip")
+    rounds = read_csv(lab.folder / "results/s/rounds.csv")
     found = list(rounds[["accuracy", "loss"]].itertuples(index=False))
     assert found == [pair for record in records for pair in numbers(record)]
 
