@@ -12,7 +12,7 @@ from fedstudy.replication.claims_table import (
 )  # fmt: skip
 from fedstudy.replication.original_form import OriginalForm
 from fedstudy.replication.reference import reference_tables
-from fedstudy.replication.roles import candidate_experiments, find_roles, recut_tables
+from fedstudy.replication.roles import candidate_experiments, find_roles
 from fedstudy.replication.specification_report import SpecificationReport
 from fedstudy.replication.specifications import judge_specifications
 
@@ -38,7 +38,7 @@ def additions(results: Results) -> Additions:
         claims = results.read("claims")
         finding = (claims_headline(claims), untested_claims(claims))
         form = OriginalForm(results, roles)
-        tables = [claims_table(claims), *map(form.table, recut_tables(results.study, roles))]
+        tables = [claims_table(claims), *map(form.table, form.recut)]
         return Additions([finding], tables, outside_tables=outside)
     if candidate_experiments(results.study):
         report = SpecificationReport(results.read("specifications"), results.study)

@@ -33,16 +33,16 @@ class Search:
         self.most_shown = self.judged["claims_shown"].max()
 
         by_name = self.report.by_name
-        chosen = by_name[self.report.chosen["specification"]]
-        self.chosen = open_settings(study, chosen.roles)
-        self.cifar_label = chosen.roles.labels[CIFAR]
+        settings_of = {name: open_settings(study, one.roles) for name, one in by_name.items()}
+        chosen = self.report.chosen["specification"]
+        self.chosen = settings_of[chosen]
+        self.cifar_label = by_name[chosen].roles.labels[CIFAR]
         self.client_settings = {
-            label: open_settings(study, by_name[names[0]].roles)
-            for label, names in self.report.names.items()
+            label: settings_of[names[0]] for label, names in self.report.names.items()
         }
-        every = [open_settings(study, one.roles) for one in by_name.values()]
         self.candidates = {
-            name: list(dict.fromkeys(values[name] for values in every)) for name in self.chosen
+            setting: list(dict.fromkeys(values[setting] for values in settings_of.values()))
+            for setting in self.chosen
         }
 
     def deciding_choices(self) -> dict[str, list[str]]:
