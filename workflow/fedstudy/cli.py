@@ -1,5 +1,7 @@
 """The `fedstudy` command. Each subcommand imports what it needs, so that --help is instant."""
 
+import atexit
+import gc
 import json
 import os
 import re
@@ -32,6 +34,8 @@ def main() -> None:
     # Until jobs start there is nothing to tidy up, so Ctrl-C may simply end the process.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     arguments = sys.argv[1:]
+    if arguments[:1] != ["debug"]:  # which trains, and so may leave large tensors as garbage
+        _collect_garbage_rarely()
     try:
         if arguments[:1] == ["run"] and not {"-h", "--help", "--version"} & set(arguments):
             from fedstudy.scheduling.command import run
@@ -49,6 +53,12 @@ def main() -> None:
         sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
+
+
+def _collect_garbage_rarely() -> None:
+    """Searching the libraries' objects for garbage would take a quarter of a short command."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # Python searches them all once more as it exits
 
 
 def _parser() -> ArgumentParser:

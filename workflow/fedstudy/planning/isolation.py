@@ -28,7 +28,7 @@ TRAINING_ENVIRONMENT = {
     "PYTHONUTF8": "1",
 }
 # Imported once, by a server process from which each child is forked.
-PRELOADED = ["fedstudy.planning.probes", "fedstudy.planning.trials", "flwr.clientapp.mod"]
+PRELOADED = ["fedstudy.planning.preloaded"]
 
 
 def training_environment() -> dict[str, str]:

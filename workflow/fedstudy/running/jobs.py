@@ -16,6 +16,7 @@ from pathlib import Path
 from fedstudy.core.errors import UserError, explain
 from fedstudy.core.files import link, lock, write
 from fedstudy.core.plugins import Plugins
+from fedstudy.core.preloading import preload
 from fedstudy.core.reads import require_unchanged
 from fedstudy.core.source import package_version
 from fedstudy.data.store import Dataset, Partition
@@ -206,7 +207,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--preload", nargs="*", help="for `serve`, the modules that it imports")
     options = parser.parse_args(arguments)
     if options.rule == "serve":
-        serve(options.socket, options.preload, main)
+        serve(options.socket, lambda: preload(options.preload), main)
     elif options.rule in CACHED_JOBS:
         _run_cached_job(options)
     else:

@@ -1,7 +1,5 @@
 """Importing this does the part of a run's start that is the same for every run."""
 
-import gc
-
 from numba.core.registry import cpu_target
 
 import fedstudy.running.estimating
@@ -9,5 +7,3 @@ import fedstudy.running.run
 import fedstudy.training.engines.fused.sparse_block  # noqa: F401
 
 cpu_target.target_context.refresh()  # Numba loads its own parts before it loads any kernel
-# A fork's garbage collector would otherwise touch, and thereby copy, all the libraries' objects.
-gc.freeze()

@@ -6,7 +6,6 @@ This file is also run as a script, and so imports nothing but the standard libra
 """
 
 import atexit
-import importlib
 import json
 import os
 import select
@@ -32,12 +31,10 @@ def hand_over(address: str, arguments: list[str]) -> int:
     return status[0] if status else KILLED
 
 
-def serve(descriptor: int, modules: list[str], run: Callable[[list[str]], None]) -> None:
+def serve(descriptor: int, prepare: Callable[[], None], run: Callable[[list[str]], None]) -> None:
     """Fork for each job that connects to this listening socket, until standard input closes."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    for module in modules:
-        with suppress(Exception):  # the job that needs it then fails, with the cause in its own log
-            importlib.import_module(module)
+    prepare()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for the forks
     listener = socket.socket(fileno=descriptor)
     while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
