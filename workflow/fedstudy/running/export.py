@@ -9,16 +9,15 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from fedstudy.analysis.collect import COUNTS, TIMES
-from fedstudy.analysis.measures import per_run
 from fedstudy.analysis.results import Results, csv_bytes
-from fedstudy.analysis.scores import for_file
+from fedstudy.analysis.scores import for_file, with_directions
 from fedstudy.core.errors import UserError
 from fedstudy.core.files import write
 from fedstudy.render.outline import STILL_FORMATS, figure_file
 from fedstudy.replication.roles import candidate_experiments, find_roles
 from fedstudy.running import stages
-from fedstudy.running.folder import COLLECT, StudyFolder, collected_files
-from fedstudy.running.redraw import draw_stages
+from fedstudy.running.folder import COLLECT, StudyFolder
+from fedstudy.running.redraw import draw_stages, raw_files
 from fedstudy.running.stages import Files
 
 # Patterns and verdicts rest on accuracy, so it stays exact. So do counts.
@@ -35,7 +34,9 @@ def export(source: Path, target: Path) -> None:
     roles = find_roles(results.study)
     if len(results.missing) or not (is_search or roles):
         raise UserError(f"{source} holds no finished study of the paper's grid")
-    files = _raw_files(results, digits=3 if is_search else 4)
+    rounds = _shortened(results.rounds, digits=3 if is_search else 4)
+    metrics = with_directions(results.runs, results.study)["metric"]
+    files = raw_files(results) | {"rounds.csv": csv_bytes(for_file(rounds, metrics))}
     if is_search:
         files.pop("per_client.csv", None)
     with TemporaryDirectory(prefix="fedstudy-") as name:
@@ -53,17 +54,6 @@ def export(source: Path, target: Path) -> None:
             write(target / f"{path}.gz", gzip.compress(content, mtime=0))
         else:
             write(target / path, content)
-
-
-def _raw_files(results: Results, digits: int) -> Files:
-    files = {}
-    for name in collected_files(results.study):
-        if (path := results.folder / name).exists():
-            files[name] = path.read_bytes()
-        elif (packed := results.folder / f"{name}.gz").exists():
-            files[name] = gzip.decompress(packed.read_bytes())
-    rounds = for_file(_shortened(results.rounds, digits), per_run(results)["metric"])
-    return files | {"rounds.csv": csv_bytes(rounds)}
 
 
 def _shortened(rounds: pd.DataFrame, digits: int) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """Draw a study's folder again from its own files, without data, cache or training."""
 
+import gzip
 import shutil
 from pathlib import Path
 
@@ -21,10 +22,20 @@ def redraw(path: Path) -> str:
 
 def _copy_beside(published: Path) -> Path:
     copy = published.with_name(f"{published.name}-redrawn")
-    for name in collected_files(Results(published).study):
-        for file in published.glob(f"{name}*"):  # some are gzipped
-            write(copy / file.name, file.read_bytes())
+    for name, content in raw_files(Results(published)).items():
+        write(copy / name, content)
     return copy
+
+
+def raw_files(results: Results) -> Files:
+    """Those that all others are drawn from, unpacked where an export has gzipped them."""
+    files = {}
+    for name in collected_files(results.study):
+        if (path := results.folder / name).exists():
+            files[name] = path.read_bytes()
+        elif (packed := results.folder / f"{name}.gz").exists():
+            files[name] = gzip.decompress(packed.read_bytes())
+    return files
 
 
 def draw_stages(folder: StudyFolder) -> dict[str, Files]:
