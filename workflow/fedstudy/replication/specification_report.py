@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from fedstudy.render.contents import Finding
-from fedstudy.render.formats.canvas import COLOURS, PAGE_WIDTH, Picture, legend_entry
+from fedstudy.render.formats.canvas import COLOURS, PAGE_WIDTH, Picture
 from fedstudy.render.formats.table import Table, counted, texts
 from fedstudy.replication.claims import ACCURACY
 from fedstudy.replication.roles import SPECIFICATIONS_FIGURE, SPECIFICATIONS_TABLE
@@ -86,7 +86,7 @@ class SpecificationReport:
         caption = (
             "Which of the paper's accuracy claims the means show. Each column is a specification: "
             "one experiment's client settings, with the rows that are marked at the bottom. "
-            f"Chosen: {self.chosen['specification']}."
+            f"The chosen one is repeated at the right: {self.chosen['specification']}."
         )
         return Picture(SPECIFICATIONS_FIGURE, caption, self._draw)
 
@@ -109,7 +109,11 @@ class SpecificationReport:
         lines = [4, *map(len, grids.values()), len(rows_used)]
         height = 0.14 * sum(lines) + 0.25 * len(lines) + 0.9
         figure = Figure(figsize=(PAGE_WIDTH, height), layout="constrained")
-        top, *middle, bottom = figure.subplots(len(lines), sharex=True, height_ratios=lines)
+        # A single column is too thin to read, so the chosen one is repeated at the right.
+        panels = figure.subplots(
+            len(lines), 2, sharex="col", height_ratios=lines, width_ratios=[20, 1]
+        )
+        (top, *middle, bottom), (corner, *beside) = panels.T
 
         top.bar(np.arange(len(self.order)) + 0.5, self.shown.sum(), 1, color=SHOWN_COLOUR, lw=0)
         top.set(ylim=(0, len(ACCURACY)), yticks=[0, len(ACCURACY) // 2, len(ACCURACY)])
@@ -118,23 +122,25 @@ class SpecificationReport:
         for axes, (title, grid) in zip(middle, grids.items(), strict=True):
             _draw_grid(axes, grid, SHOWN_COLOUR, title)
         _draw_grid(bottom, rows_used, ROW_COLOUR, "Rows used")
+        chosen = self.chosen["specification"]
+        for axes, grid in zip(beside, [*grids.values(), rows_used], strict=True):
+            _draw_grid(axes, grid[[chosen]], CHOSEN_COLOUR, "")
+            axes.set(xticks=[], yticks=[])
+        beside[0].set_title("Chosen", loc="right", fontweight="bold")
+        corner.set_axis_off()
 
         sizes = np.array([len(names) for names in self.names.values()])
         ends = sizes.cumsum()
         bottom.set_xticks(ends - sizes / 2, [fill(label, 10) for label in self.names])
         bottom.set_xlim(0, len(self.order))
-        chosen = self.order.index(self.chosen["specification"]) + 0.5
-        top.plot(chosen, len(ACCURACY), "v", color=CHOSEN_COLOUR, clip_on=False, zorder=6)
-        for axes in figure.axes:
+        top.patches[self.order.index(chosen)].set(color=CHOSEN_COLOUR, linewidth=1, zorder=6)
+        for axes in panels[:, 0]:
             for end in ends[:-1]:
                 axes.axvline(end, color="black", linewidth=0.6)
-            axes.axvline(chosen, color=CHOSEN_COLOUR, linewidth=0.9, zorder=5)
         legend = {
             "shown": Patch(color=SHOWN_COLOUR),
             "not shown": Patch(color=ABSENT),
-            fill(f"chosen: {self.chosen['specification']}", 80): legend_entry(
-                CHOSEN_COLOUR, linestyle="-"
-            ),
+            fill(f"chosen: {chosen}", 80): Patch(color=CHOSEN_COLOUR),
         }
         figure.legend(legend.values(), legend, loc="outside upper center", ncols=3, fontsize=7)
         return figure
