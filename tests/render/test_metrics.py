@@ -159,3 +159,12 @@ def test_a_folder_of_the_first_format_gains_what_it_lacks():
     assert is_at_chance[runs["collapsed"]].all()
     assert results.reported_metrics == {}
     assert not runs["personalised"].any()
+
+
+def test_a_strategy_without_rivals_is_bold_in_no_table(tmp_path):
+    alone = STUDY | {"strategies": {"A": {"kind": "fedavg"}}}
+    described = {"share": {"meaning": "Of updates kept", "unit": "fraction", "better": "higher"}}
+    tables = tables_of(made_up(tmp_path, alone, lambda *_: {"share": 0.5}, metrics=described))
+    for name in ("e", "e.methods", "e.metrics"):
+        (line,) = lines_of(tables[name])
+        assert "*" not in line

@@ -117,7 +117,7 @@ def _numbers(row: Any, rivals: pd.DataFrame, metrics: list[str], scores: Scores)
         values = rivals[f"{name}_mean"]
         text = written(name, values[row.Index])
         is_bold = False
-        if name in may_be_bold and may_be_bold[name][row.Index]:
+        if len(rivals) > 1 and name in may_be_bold and may_be_bold[name][row.Index]:
             contest = values[may_be_bold[name]]
             best = contest.min() if name == "loss" else best_of(scores.of(row), contest)
             # Compared as printed, so that equal numbers are equally bold.

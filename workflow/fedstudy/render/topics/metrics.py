@@ -48,7 +48,9 @@ def table(experiment: ExperimentResults) -> Table:
         sound = means.mask(summary["is_broken"] | summary["reference"])
         if name in experiment.study.metrics:  # these are measured on the global model
             sound = sound.mask(summary["personalised"])
-        is_best = sound == sound.groupby(settings).transform(partial(best_value, metric))
+        rivals = sound.groupby(settings)
+        is_best = sound == rivals.transform(partial(best_value, metric))
+        is_best &= rivals.transform("size") > 1
         columns.append(
             {row: Text(_spread(means[row], stds[row]), is_best[row]) for row in summary.index}
         )
