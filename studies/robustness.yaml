@@ -4,7 +4,7 @@ seeds: [0, 1, 2]
 training: {optimizer: sgd, lr: 0.05, batch_size: 32, steps: 5, holdout: 0}
 
 datasets:
-  FMNIST: {kind: fashion-mnist, model: mlp}
+  FMNIST: {kind: fashion-mnist, model: linear}
 
 distributions:
   IID: {kind: iid}
@@ -46,11 +46,11 @@ strategies:
 experiments:
   few:
     clients: 25
-    rounds: 100
+    rounds: 30
     eval_every: 10
     attacks: [none, ALIE 8%, IPM 8%, mimic 8%, backdoor 8%, label flip 8%]
   many:
     clients: 25
-    rounds: 100
+    rounds: 30
     eval_every: 10
     attacks: [none, ALIE 20%, IPM 20%, mimic 20%, backdoor 20%, label flip 20%]
