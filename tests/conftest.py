@@ -3,12 +3,15 @@ import os
 os.environ |= {"FLWR_TELEMETRY_ENABLED": "0", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 import pytest
+import torch
 from helpers import ROOT, Lab
 from hypothesis import settings
 
 from fedstudy.planning import isolation
 
 os.environ.setdefault("FEDSTUDY_KERNELS", str(ROOT / ".pytest_cache" / "kernels"))
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this as it is imported
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 # Few studies need these, but a test process starts hundreds of children that would import them.

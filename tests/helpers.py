@@ -107,8 +107,9 @@ def numbers(record):
 class Lab:
     """Runs a plan's jobs in this process, which spares each the imports."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, device="cpu"):
         self.folder = folder
+        self.device = device
 
     def write(self, name, source):
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -116,7 +117,7 @@ class Lab:
 
     def plan(self, results="results", **keys):
         path = write_study(self.folder, study(**keys))
-        return make_plan(path, {"results_dir": self.folder / results, "device": "cpu"}).plan
+        return make_plan(path, {"results_dir": self.folder / results, "device": self.device}).plan
 
     def trial(self, **keys):
         plan = self.plan(**keys)

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Callable
+from warnings import warn
 
 import torch
 from torch import Tensor, nn
 
+from fedstudy.training.engines.chain import read_chain
 from fedstudy.training.engines.gpu.memory import is_out_of_memory
-from fedstudy.training.engines.gpu.stacked import StackedEngine, stacked_scores
+from fedstudy.training.engines.gpu.stacked import Scores, StackedEngine, stacked_scores
 from fedstudy.training.engines.optimizer import FusedStepEngine
 from fedstudy.training.engines.plain import Engine
 from fedstudy.training.hidden_state import python_state
@@ -25,7 +27,27 @@ def make_repeatable() -> None:
 
 
 def choose_engine(build: Callable[[], nn.Module], inputs: Tensor, targets: Tensor) -> Engine:
+    if inputs.is_cuda and (scores := fused_scores(build, inputs)):
+        return StackedEngine(scores)
     return StackedEngine() if can_stack(build, inputs) else FusedStepEngine()
+
+
+def fused_scores(build: Callable[[], nn.Module], inputs: Tensor) -> Scores | None:
+    """Triton's kernels, for a chain with convolution blocks on which they match plain torch."""
+    chain = read_chain(build().cpu(), inputs.cpu())
+    if not (chain and chain.blocks) or len(inputs) < 2:
+        return None
+    model = build().train()
+    try:
+        from fedstudy.training.engines.gpu.blocks import ChainScores  # not every torch has Triton
+
+        scores = ChainScores(chain)
+        return scores if scores.suits(model) and _stack_agrees(model, inputs, 2, scores) else None
+    except Exception as error:  # Triton needs a C compiler, and a card that it knows
+        if is_out_of_memory(error):
+            raise
+        warn(f"training without fused kernels, as Triton failed: {error}", stacklevel=2)
+        return None
 
 
 def can_stack(build: Callable[[], nn.Module], inputs: Tensor) -> bool:
@@ -41,7 +63,7 @@ def can_stack(build: Callable[[], nn.Module], inputs: Tensor) -> bool:
         return False
     before = python_state(model)
     try:
-        agrees = all(_stack_agrees(model, inputs, clients) for clients in (1, 2))
+        agrees = all(_stack_agrees(model, inputs, clients, stacked_scores) for clients in (1, 2))
     except Exception as error:
         if is_out_of_memory(error):
             raise
@@ -49,14 +71,14 @@ def can_stack(build: Callable[[], nn.Module], inputs: Tensor) -> bool:
     return agrees and python_state(model) == before
 
 
-def _stack_agrees(model: nn.Module, inputs: Tensor, clients: int) -> bool:
+def _stack_agrees(model: nn.Module, inputs: Tensor, clients: int, scores: Scores) -> bool:
     """Compare scores and gradients on half the batch. In the stack, the other half is padding."""
     half = len(inputs) // 2
     parameters = dict(model.named_parameters())
     expected = model(inputs[:half].clone())
     expected_gradients = torch.autograd.grad(expected.sin().sum(), list(parameters.values()))
     stack = {name: torch.stack([weight] * clients) for name, weight in parameters.items()}
-    found = stacked_scores(model, stack, torch.stack([inputs] * clients))[-1, :half]
+    found = scores(model, stack, torch.stack([inputs] * clients))[-1, :half]
     gradients = torch.autograd.grad(found.sin().sum(), list(parameters.values()))
     pairs = zip([found, *gradients], [expected, *expected_gradients], strict=True)
     return all(torch.allclose(ours, plain, rtol=1e-3, atol=1e-4) for ours, plain in pairs)

@@ -28,6 +28,7 @@ from fedstudy.training.proximal import ProximalClient
 
 IS_REAL = COLUMNS  # a further column of a draw: 0 where it only fills up a short batch
 MOST_PARAMETERS = 50_000_000  # in one stack
+Scores = Callable[[nn.Module, Weights, Tensor], Tensor]
 
 
 def stacked_scores(model: nn.Module, weights: Weights, inputs: Tensor) -> Tensor:
@@ -46,7 +47,8 @@ class StackedEngine(FusedStepEngine):
 
     can_fit_together = True
 
-    def __init__(self) -> None:
+    def __init__(self, scores: Scores = stacked_scores) -> None:
+        self.scores = scores
         self.stacks: dict[tuple[int, int], Stack] = {}  # by number of clients and batch size
 
     def fit_together(
@@ -57,7 +59,7 @@ class StackedEngine(FusedStepEngine):
             return []
         if first.client.training.precision != "float32":
             return []
-        self.name = "stacked"
+        self.name = "stacked" if self.scores is stacked_scores else "stacked-fused"
         # Where no batch is full, round up to a power of two, so that few sizes of stack arise.
         longest = max(len(own.draws[0]) for own in batches)
         width = min(batches[0].batch_size, 2 ** math.ceil(math.log2(longest)))
@@ -87,7 +89,7 @@ class StackedEngine(FusedStepEngine):
         size = (len(members), width)
         if size not in self.stacks or self.stacks[size].settings != _settings_of(joined):
             began = perf_counter()
-            self.stacks[size] = Stack(model.holding({}), joined, members, width)
+            self.stacks[size] = Stack(model.holding({}), joined, members, width, self.scores)
             self.warm_up_seconds += perf_counter() - began
         return self.stacks[size]
 
@@ -96,9 +98,15 @@ class Stack:
     """The tensors of a fixed number of clients. They keep their addresses, as a graph needs."""
 
     def __init__(
-        self, model: nn.Module, joined: JoinedClient, members: list[Batches], width: int
+        self,
+        model: nn.Module,
+        joined: JoinedClient,
+        members: list[Batches],
+        width: int,
+        scores: Scores = stacked_scores,
     ) -> None:
         self.model = model
+        self.scores = scores
         self.examples = members[0].examples
         self.task = joined.client._task
         self.width = width
@@ -159,7 +167,7 @@ class Stack:
         is_real = self.draws[..., IS_REAL]
         draws = self.draws.flatten(0, 1)
         inputs = self.examples.inputs.augmented(draws).unflatten(0, is_real.shape)
-        scores = stacked_scores(self.model, self.weights, inputs).flatten(0, 1)
+        scores = self.scores(self.model, self.weights, inputs).flatten(0, 1)
         targets = self.examples.targets[draws[:, INDEX]]
         each = self.task.losses(scores, targets).view(is_real.shape)
         answers = is_real * self.task.answers(targets).view(is_real.shape)
