@@ -3,11 +3,11 @@
 channels:
   - conda-forge
 dependencies:
-  - python=3.11
+  - python=3.14
   - pip
   - pip:
       - absl-py==2.5.1
-      - alembic==1.20.1
+      - alembic==1.21.0
       - annotated-doc==0.0.7
       - annotated-types==0.9.0
       - anyio==4.17.0
@@ -21,7 +21,7 @@ dependencies:
       - conda-inject==1.3.2
       - configargparse==1.10.2
       - connection-pool==0.0.3
-      - contourpy==1.3.3
+      - contourpy==1.4.0
       - cryptography==50.0.2
       - cycler==0.12.1
       - dm-tree==0.1.10
@@ -30,21 +30,21 @@ dependencies:
       - dpath==2.2.0
       - editables==0.6
       - fastapi==0.138.2
-      - fastjsonschema==2.22.3
+      - fastjsonschema==2.23.0
       - filelock==4.7.0
-      - flwr==1.42.0
+      - flwr==1.47.0
       - fonttools==4.69.1
-      - fsspec==2026.9.0
+      - fsspec==2027.1.0
       - gitdb==4.0.12
-      - gitpython==3.2.1
+      - gitpython==3.3.4
       - greenlet==3.5.6
       - grpcio==1.86.1
-      - grpcio-health-checking==1.81.1
       - h11==0.16.0
       - hatchling==1.33.0
       - httpcore==1.0.9
       - httptools==0.9.0
       - httpx==0.29.0
+      - httpx-sse==0.4.3
       - humanfriendly==10.1
       - idna==3.22
       - immutables==0.21
@@ -55,20 +55,21 @@ dependencies:
       - jupyter-core==5.9.1
       - kiwisolver==1.5.1
       - llvmlite==0.50.0
-      - mako==1.4.3
+      - mako==1.4.5
       - markdown-it-py==4.4.0
       - markupsafe==3.0.4
       - matplotlib==3.11.2
+      - mcp==1.30.0
       - mdurl==0.1.2
       - mpmath==1.3.0
       - nbformat==5.11.1
-      - networkx==3.6.1
+      - networkx==3.7
       - numba==0.68.1
-      - numpy==2.4.6
+      - numpy==2.5.5
       - packaging==25.0
       - pandas==3.1.2
       - pathspec==1.1.1
-      - pillow==13.0.0
+      - pillow==13.1.0
       - platformdirs==4.16.0
       - pluggy==1.7.0
       - prompt-toolkit==3.0.53
@@ -76,21 +77,24 @@ dependencies:
       - psutil==7.2.2
       - pulp==3.3.2
       - pyarrow==27.0.0
-      - pycparser==3.12
+      - pycparser==3.13
       - pycryptodome==3.24.1
       - pydantic==2.14.4
       - pydantic-core==2.50.5
+      - pydantic-settings==2.17.1
       - pygments==2.21.1
+      - pyjwt==2.16.0
       - pyparsing==3.3.4
       - python-dateutil==4.0.0
       - python-dotenv==1.2.5
+      - python-multipart==0.0.38
       - pyyaml==6.0.5
       - referencing==0.37.0
       - requests==2.34.2
       - rich==14.3.4
-      - rpds-py==2026.9.1
+      - rpds-py==2026.12.2
       - ruamel-yaml==0.19.1
-      - scipy==1.17.1
+      - scipy==1.18.1
       - seaborn==0.13.2
       - setuptools==84.2.1
       - shellingham==1.5.4
@@ -107,16 +111,17 @@ dependencies:
       - snakemake-interface-storage-plugins==4.4.1
       - sqlalchemy==2.0.59
       - sqlmodel==0.0.37
+      - sse-starlette==5.0.1
       - starlette==1.3.1
       - sympy==1.14.0
       - tabulate==0.10.0
-      - tenacity==9.2.1
+      - tenacity==9.3.0
       - throttler==1.2.3
       - tomli==2.5.0
       - tomli-w==1.2.0
       - tomlkit==0.15.3
-      - torch==2.14.1
-      - torchvision==0.29.1
+      - torch==2.16.0
+      - torchvision==0.29.2
       - traitlets==5.16.1
       - trove-classifiers==2026.9.21.13
       - typer==0.20.1
@@ -131,4 +136,4 @@ dependencies:
       - wcwidth==0.9.7
       - websockets==17.4
       - wrapt==2.5.2
-      - yte==1.9.4
+      - yte==1.9.5
