@@ -13,7 +13,7 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 40
     container:
-      image: python:3.11-bookworm
+      image: python:3.14-bookworm
       options: --privileged --init # tests start a SLURM cluster, and make namespaces and mounts
     steps:
       - uses: actions/checkout@v4

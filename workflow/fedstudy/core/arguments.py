@@ -3,11 +3,10 @@
 import inspect
 from collections.abc import Callable, Mapping
 from copy import deepcopy
-from typing import Any, TypeVar
+from typing import Any
 
 from fedstudy.core.errors import UserError, suggest
 
-T = TypeVar("T")
 SIMPLE_TYPES: dict[str, tuple[type, ...]] = {
     "float": (int, float),
     "int": (int,),
@@ -23,13 +22,15 @@ def named_parameters(target: Callable[..., Any]) -> dict[str, inspect.Parameter]
     return {name: found for name, found in parameters.items() if found.kind not in VARIADIC}
 
 
-def call(target: Callable[..., T], arguments: Mapping[str, Any], offered: Mapping[str, Any]) -> T:
+def call[T](
+    target: Callable[..., T], arguments: Mapping[str, Any], offered: Mapping[str, Any]
+) -> T:
     """Call with the study's `arguments`, and with those of `offered` that the target asks for."""
     wanted = {name: offered[name] for name in offered.keys() & named_parameters(target)}
     return target(**wanted | deepcopy(dict(arguments)))
 
 
-def instantiate(cls: type[T], arguments: Mapping[str, Any], attributes: Mapping[str, Any]) -> T:
+def instantiate[T](cls: type[T], arguments: Mapping[str, Any], attributes: Mapping[str, Any]) -> T:
     """An object that has the study's `arguments` and our `attributes` before its __init__ runs.
 
     So a class needs no __init__, and one that has its own gets the arguments that it names.

@@ -119,8 +119,17 @@ class LocalGrid(Grid):
         self._waiting |= by_id
         return list(by_id)
 
-    def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
-        messages = [self._waiting.pop(id_) for id_ in message_ids if id_ in self._waiting]
+    def pull_messages(
+        self,
+        reply_to_message_ids: Iterable[str] | None = None,
+        *,
+        message_ids: Iterable[str] | None = None,
+    ) -> list[Message]:
+        """Flower has two names for the one argument. Without it, all messages are answered."""
+        wanted = message_ids if reply_to_message_ids is None else reply_to_message_ids
+        if wanted is None:
+            wanted = list(self._waiting)
+        messages = [self._waiting.pop(id_) for id_ in wanted if id_ in self._waiting]
         requests = [(message.metadata.dst_node_id - FIRST_NODE, message) for message in messages]
         began = perf_counter()
         self.before_answering(requests)

@@ -64,8 +64,7 @@ def in_child(function: str, *arguments: Any) -> Any:
 def _settings_for_the_server() -> Iterator[None]:
     """The server inherits these. It ignores Ctrl-C, and ends when this process does."""
     environment = dict(os.environ)
-    # In Python 3.11 it ignores sys.path while it preloads, and so could find another fedstudy.
-    os.environ.update(training_environment(), PYTHONPATH=os.pathsep.join(sys.path))
+    os.environ.update(training_environment())
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         yield

@@ -6,8 +6,6 @@ from typing import Any
 from flwr.app import ArrayRecord, Message
 from flwr.serverapp.strategy import DifferentialPrivacyServerSideAdaptiveClipping, FedAvg
 
-from fedstudy.federation.messages import from_record, set_parameters, successful
-from fedstudy.strategies.clipping import LEAST_NORM, barely_moved, update_norm
 from fedstudy.strategies.common import ANY_NODES, Aggregate
 
 
@@ -16,7 +14,7 @@ class FlowerAdaptiveClipping(DifferentialPrivacyServerSideAdaptiveClipping):
 
     It counts the clipped updates where the rule needs the unclipped ones, so its clip norm moves
     the wrong way. And it scales a round's noise by the next round's norm. It has no privacy
-    guarantee. Later versions of Flower repair both faults, so this class puts them back.
+    guarantee. Flower 1.47 has neither fault, so this class puts them back.
     """
 
     def __init__(self, num_sampled_clients: int, **arguments: Any) -> None:
@@ -24,11 +22,6 @@ class FlowerAdaptiveClipping(DifferentialPrivacyServerSideAdaptiveClipping):
         self.clip_norm_lr = -self.clip_norm_lr
 
     def aggregate_train(self, server_round: int, replies: Iterable[Message]) -> Aggregate:
-        replies = list(replies)
-        start = from_record(self.current_arrays)
-        for reply in successful(replies):
-            if update_norm(reply, start) < LEAST_NORM:
-                set_parameters(reply, barely_moved(start))
         arrays, metrics = super().aggregate_train(server_round, replies)
         return super()._add_noise_to_aggregated_arrays(arrays) if arrays else arrays, metrics
 

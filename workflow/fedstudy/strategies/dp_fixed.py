@@ -3,19 +3,21 @@
 import math
 from collections.abc import Iterable
 
+import numpy as np
 from flwr.app import Message
 from flwr.serverapp.strategy import DifferentialPrivacyServerSideFixedClipping, FedAvg
 
 from fedstudy.federation.messages import (
     Arrays,
     as_reply,
+    flatten,
     free_parameters,
     from_record,
+    parameter_views,
     parameters_of,
     to_record,
     views_of,
 )
-from fedstudy.strategies.clipping import LEAST_NORM, barely_moved, update_norm
 from fedstudy.strategies.common import Aggregate
 
 
@@ -44,7 +46,7 @@ class FixedClipping(DifferentialPrivacyServerSideFixedClipping):
         start = from_record(self.current_arrays)
         cleaned = self._cleaned(replies, start)
         if not cleaned:  # nobody was sampled, and Flower adds its noise only to some reply
-            cleaned = [as_reply(barely_moved(start))]
+            cleaned = [as_reply(start)]
         # Flower divides the sum and the noise by the number of replies, so its step is rescaled.
         self.num_sampled_clients = len(cleaned)
         record, metrics = super().aggregate_train(server_round, cleaned)
@@ -59,12 +61,16 @@ class FixedClipping(DifferentialPrivacyServerSideFixedClipping):
         self.unclipped = self.missing = 0
         cleaned = []
         for reply in replies:
-            norm = 0.0 if reply.has_error() else update_norm(reply, start)
-            is_zero = norm < LEAST_NORM or not math.isfinite(norm)
+            norm = 0.0 if reply.has_error() else _update_norm(reply, start)
+            is_zero = norm == 0 or not math.isfinite(norm)
             if reply.has_error():
                 self.missing += 1
             elif is_zero or norm <= self.clipping_norm:
                 self.unclipped += 1
-            cleaned.append(as_reply(barely_moved(start) if is_zero else parameters_of(reply)))
+            cleaned.append(as_reply(start if is_zero else parameters_of(reply)))
             free_parameters(reply)  # so that memory holds each model only once
         return cleaned
+
+
+def _update_norm(reply: Message, start: Arrays) -> float:
+    return float(np.linalg.norm(flatten(parameter_views(reply)) - flatten(start)))

@@ -42,6 +42,7 @@ METHOD = {
 HISTORY = {
     "first_seeds": [0, 1, 2],  # of the run after which the claims and statistics were revised
     "flower_versions": ["1.17", "1.42"],  # whose adaptive clipping we have read
+    "repaired_flower": "1.47",
 }
 
 

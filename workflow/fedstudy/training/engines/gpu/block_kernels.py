@@ -10,12 +10,16 @@ No sum depends on the order in which the GPU runs its programs, so results repea
 
 import triton
 import triton.language as tl
+from triton.language import constexpr, tensor
 
-NO_WINNER = tl.constexpr(-1)  # in place of a corner, where ReLU lets no gradient through
+NO_WINNER = constexpr(-1)  # in place of a corner, where ReLU lets no gradient through
 
 
 @triton.jit
-def _window_start(example, cell, corner, CHANNELS, HEIGHT, WIDTH, POOLED_WIDTH):
+def _window_start(
+    example: tensor, cell: tensor, corner: tensor,
+    CHANNELS: constexpr, HEIGHT: constexpr, WIDTH: constexpr, POOLED_WIDTH: constexpr,
+) -> tensor:  # fmt: skip
     """Where in the images the window begins that gives this corner of this cell."""
     row = 2 * (cell // POOLED_WIDTH) + corner // 2
     column = 2 * (cell % POOLED_WIDTH) + corner % 2
@@ -23,14 +27,16 @@ def _window_start(example, cell, corner, CHANNELS, HEIGHT, WIDTH, POOLED_WIDTH):
 
 
 @triton.jit
-def _within_window(tap, HEIGHT, WIDTH, SIZE):
+def _within_window(tap: tensor, HEIGHT: constexpr, WIDTH: constexpr, SIZE: constexpr) -> tensor:
     channel = tap // (SIZE * SIZE)
     row = tap // SIZE % SIZE
     return (channel * HEIGHT + row) * WIDTH + tap % SIZE
 
 
 @triton.jit
-def _unpooled(errors, winners, places, corner, is_inside):
+def _unpooled(
+    errors: tensor, winners: tensor, places: tensor, corner: tensor, is_inside: tensor
+) -> tensor:
     """The gradient before pooling: that of the cell if this corner won it, and otherwise zero."""
     has_won = tl.load(winners + places, is_inside, other=NO_WINNER) == corner
     return tl.where(has_won, tl.load(errors + places, is_inside, other=0.0), 0.0)
@@ -38,14 +44,14 @@ def _unpooled(errors, winners, places, corner, is_inside):
 
 @triton.jit(do_not_specialize=["examples"])
 def forward(
-    images, weight, bias, pooled, winners, examples,
-    CHANNELS: tl.constexpr, HEIGHT: tl.constexpr, WIDTH: tl.constexpr, SIZE: tl.constexpr,
-    OUTPUTS: tl.constexpr, POOLED_HEIGHT: tl.constexpr, POOLED_WIDTH: tl.constexpr,
-    OUTPUTS_TILE: tl.constexpr, CELLS_TILE: tl.constexpr, TAPS_TILE: tl.constexpr,
-):  # fmt: skip
+    images: tensor, weight: tensor, bias: tensor, pooled: tensor, winners: tensor, examples: tensor,
+    CHANNELS: constexpr, HEIGHT: constexpr, WIDTH: constexpr, SIZE: constexpr, OUTPUTS: constexpr,
+    POOLED_HEIGHT: constexpr, POOLED_WIDTH: constexpr, OUTPUTS_TILE: constexpr,
+    CELLS_TILE: constexpr, TAPS_TILE: constexpr,
+) -> None:  # fmt: skip
     """A program fills `pooled` and `winners` for some cells of one client's examples."""
-    CELLS: tl.constexpr = POOLED_HEIGHT * POOLED_WIDTH
-    TAPS: tl.constexpr = CHANNELS * SIZE * SIZE
+    CELLS: constexpr = POOLED_HEIGHT * POOLED_WIDTH
+    TAPS: constexpr = CHANNELS * SIZE * SIZE
     client = tl.program_id(1).to(tl.int64)
     first_cell = tl.program_id(0) * CELLS_TILE
     outputs = tl.arange(0, OUTPUTS_TILE)[None, :]
@@ -83,17 +89,18 @@ def forward(
 
 @triton.jit(do_not_specialize=["examples", "share_size"])
 def weight_gradients(
-    images, errors, winners, weight_shares, bias_shares, examples, share_size,
-    CHANNELS: tl.constexpr, HEIGHT: tl.constexpr, WIDTH: tl.constexpr, SIZE: tl.constexpr,
-    OUTPUTS: tl.constexpr, POOLED_HEIGHT: tl.constexpr, POOLED_WIDTH: tl.constexpr,
-    OUTPUTS_TILE: tl.constexpr, CELLS_TILE: tl.constexpr, TAPS_TILE: tl.constexpr,
-):  # fmt: skip
+    images: tensor, errors: tensor, winners: tensor, weight_shares: tensor, bias_shares: tensor,
+    examples: tensor, share_size: tensor,
+    CHANNELS: constexpr, HEIGHT: constexpr, WIDTH: constexpr, SIZE: constexpr, OUTPUTS: constexpr,
+    POOLED_HEIGHT: constexpr, POOLED_WIDTH: constexpr, OUTPUTS_TILE: constexpr,
+    CELLS_TILE: constexpr, TAPS_TILE: constexpr,
+) -> None:  # fmt: skip
     """A program sums some taps' gradients over its share of one client's cells.
 
     The bias counts as one more tap, whose pixel is always 1. The caller adds up the shares.
     """
-    CELLS: tl.constexpr = POOLED_HEIGHT * POOLED_WIDTH
-    TAPS: tl.constexpr = CHANNELS * SIZE * SIZE
+    CELLS: constexpr = POOLED_HEIGHT * POOLED_WIDTH
+    TAPS: constexpr = CHANNELS * SIZE * SIZE
     share = tl.program_id(0)
     client = tl.program_id(2).to(tl.int64)
     taps = tl.program_id(1) * TAPS_TILE + tl.arange(0, TAPS_TILE)[None, :]
@@ -125,14 +132,14 @@ def weight_gradients(
 
 @triton.jit(do_not_specialize=["examples"])
 def image_gradients(
-    weight, errors, winners, gradients, examples,
-    CHANNELS: tl.constexpr, HEIGHT: tl.constexpr, WIDTH: tl.constexpr, SIZE: tl.constexpr,
-    OUTPUTS: tl.constexpr, POOLED_HEIGHT: tl.constexpr, POOLED_WIDTH: tl.constexpr,
-    OUTPUTS_TILE: tl.constexpr, CHANNELS_TILE: tl.constexpr, PIXELS_TILE: tl.constexpr,
-):  # fmt: skip
+    weight: tensor, errors: tensor, winners: tensor, gradients: tensor, examples: tensor,
+    CHANNELS: constexpr, HEIGHT: constexpr, WIDTH: constexpr, SIZE: constexpr, OUTPUTS: constexpr,
+    POOLED_HEIGHT: constexpr, POOLED_WIDTH: constexpr, OUTPUTS_TILE: constexpr,
+    CHANNELS_TILE: constexpr, PIXELS_TILE: constexpr,
+) -> None:  # fmt: skip
     """A program fills `gradients` for all channels of some pixels of one client's examples."""
-    CELLS: tl.constexpr = POOLED_HEIGHT * POOLED_WIDTH
-    PIXELS: tl.constexpr = HEIGHT * WIDTH
+    CELLS: constexpr = POOLED_HEIGHT * POOLED_WIDTH
+    PIXELS: constexpr = HEIGHT * WIDTH
     client = tl.program_id(1).to(tl.int64)
     pixels = tl.program_id(0) * PIXELS_TILE + tl.arange(0, PIXELS_TILE)[None, :]
     is_pixel = pixels < examples * PIXELS
