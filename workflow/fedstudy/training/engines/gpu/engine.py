@@ -18,6 +18,7 @@ from fedstudy.training.hidden_state import python_state
 def make_repeatable() -> None:
     """Deterministic algorithms in float32, as on a CPU."""
     os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
+    os.environ["TRITON_DEFAULT_FP_FUSION"] = "1"  # its default depends on its version
     # The same as use_deterministic_algorithms, which spends a second on importing the compiler.
     torch.set_deterministic_debug_mode("warn")
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
