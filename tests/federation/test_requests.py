@@ -32,7 +32,7 @@ class SendingArrays(FedAvg):
 def clipping(side, num_sampled_clients, mu=0):
     wrapper = getattr(flower, f"DifferentialPrivacy{side}Clipping")
     inner = FedProx(proximal_mu=mu) if mu else FedAvg()
-    norm = {"clipping_norm" if "Fixed" in side else "initial_clipping_norm": 0.05}
+    norm = {"clipping_norm" if "Fixed" in side else "initial_clipping_norm": 0.02}
     return wrapper(inner, noise_multiplier=0.0, num_sampled_clients=num_sampled_clients, **norm)
 
 class Counting(FedAvg):

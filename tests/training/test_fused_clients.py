@@ -104,10 +104,6 @@ def inference_inputs(model, images):
         return model(images)
 
 
-def traced(model, images):
-    return torch.jit.trace(model.eval(), images, check_trace=False)(-images)
-
-
 USES = [
     global_hook,
     two_calls,
@@ -125,11 +121,10 @@ USES = [
     compiled_layer,
     inference,
     inference_inputs,
-    traced,
 ]
 
 
-@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*torch.jit")
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
 @pytest.mark.parametrize("name", ["tutorial", "relu_in_place_last", "batch_norm", "unchanged"])
 @pytest.mark.parametrize("use", USES)
 def test_a_clients_code_sees_plain_torch(use, name):

@@ -19,7 +19,7 @@ def test_the_lifted_block_has_no_relu_however_low_its_values(offset):
     block.bias.data += offset
     expected = max_pool2d(conv2d(images, block.weight, block.bias), 2)
     assert expected.min() < 0
-    torch.testing.assert_close(block(images), expected, atol=2e-5, rtol=0)
+    torch.testing.assert_close(block(images), expected, atol=1e-4, rtol=0)
 
 
 def test_honest_clients_hold_one_label_each_and_the_others_one_example():

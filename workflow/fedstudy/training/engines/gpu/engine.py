@@ -20,7 +20,7 @@ def make_repeatable() -> None:
     os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
     os.environ["TRITON_DEFAULT_FP_FUSION"] = "1"  # its default depends on its version
     # The same as use_deterministic_algorithms, which spends a second on importing the compiler.
-    torch.set_deterministic_debug_mode("warn")
+    torch._C._set_deterministic_algorithms(True, warn_only=True)
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     torch.backends.cudnn.deterministic = True
     torch.backends.cudnn.allow_tf32 = False
