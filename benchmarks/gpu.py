@@ -127,8 +127,10 @@ def check(case: Case, device: str, method: str, scale: float) -> bool:
     training, config = METHODS[method]
     case = replace(case, training=training)
     data = generate(case, min(scale, 0.04))
-    engines = [Engine(), gpu.StackedEngine(), gpu.StackedEngine()]
-    federations = [Federation(case, data, device, engine) for engine in engines]
+    # A GPU is left to choose its engine, as in a run. A CPU would not choose a stack.
+    stacking = [gpu.StackedEngine() if device == "cpu" else None for _ in range(2)]
+    federations = [Federation(case, data, device, engine) for engine in (Engine(), *stacking)]
+    engine = federations[1].engine
     start = federations[0].start
     gap = 0.0
     repeats = True
@@ -138,11 +140,12 @@ def check(case: Case, device: str, method: str, scale: float) -> bool:
         gap = max(gap, float((found - expected).norm() / (expected - as_vector(start)).norm()))
         repeats &= torch.equal(found, repeated) and bool(found.isfinite().all())
         start = results[0][0]
-    stacks = engines[1].stacks.values()
+    stacks = engine.stacks.values()
     has_graph = all(stack.step != stack.ordinary_step for stack in stacks)
     passed = bool(stacks) and gap < LARGEST_GAP and repeats and has_graph == (device == "cuda")
     verdict = "ok" if passed else "FAILED"
-    print(f"{verdict} {case.model} {method}: gap {gap:.1e}, repeats {repeats}, graph {has_graph}")
+    findings = f"gap {gap:.1e}, repeats {repeats}, graph {has_graph}"
+    print(f"{verdict} {case.model} {method} on {engine.name}: {findings}")
     return passed
 
 

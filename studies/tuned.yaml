@@ -3,7 +3,7 @@ name: tuned
 seeds: [0, 1, 2]
 
 datasets:
-  MNIST: {kind: mnist, model: mnist-cnn, mean: 0.1307, std: 0.3081, augment: [crop, flip]}
+  MNIST: {kind: mnist, model: lenet, mean: 0.1307, std: 0.3081, augment: [crop, flip]}
 
 distributions:
   non-IID: {kind: dirichlet, alpha: 0.5}

@@ -1,4 +1,4 @@
-"""What stands in for Flower's runtime. This is the only file that touches Flower's internals."""
+"""What stands in for Flower's runtime. This is the only file that imports Flower's internals."""
 
 import logging
 from collections.abc import Hashable
