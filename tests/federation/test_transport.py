@@ -87,3 +87,14 @@ def test_a_distance_does_not_overflow():
     start = {"w": np.zeros(2, np.float32), "b": np.zeros((), np.float32)}
     moved = {"w": np.array([0, 3e30], np.float32), "b": np.array(4e30, np.float32)}
     assert distance(moved, start) == pytest.approx(5e30)
+
+
+@pytest.mark.parametrize("name", ["reply_to_message_ids", "message_ids", None])
+def test_replies_are_pulled_by_either_of_flowers_names_or_all_at_once(lab, name):
+    with lab.simulation() as simulation:
+        grid = simulation.grid
+        sent = grid.push_messages(simulation.begin_round(1))
+        assert grid.pull_messages([]) == []
+        replies = grid.pull_messages(**{name: sent[:2]} if name else {})
+    answered = [reply.metadata.reply_to_message_id for reply in replies]
+    assert answered == (sent[:2] if name else sent)
