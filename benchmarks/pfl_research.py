@@ -1,5 +1,6 @@
 """pfl-research, on the same resident tensors and augmentation as the plain loop."""
 
+import asyncio
 from typing import Any
 
 import torch
@@ -17,6 +18,7 @@ from pfl.model.pytorch import PyTorchModel
 from plain import accuracy, channels_first, training_inputs
 from torch.nn import functional
 
+asyncio.set_event_loop(asyncio.new_event_loop())  # pfl expects one, which Python no longer makes
 case, data, rounds = read_arguments()
 x_train = channels_first(data.x_train)
 x_test = channels_first(data.x_test)

@@ -65,7 +65,8 @@ class Contestant:
         return (self.ends[-1] - self.ends[0]) / (len(self.ends) - 1)
 
     def stop(self) -> None:
-        self._signal(signal.SIGKILL)
+        with suppress(psutil.NoSuchProcess):  # or this would hide why it ended
+            self._signal(signal.SIGKILL)
         self.process.communicate()
         self.errors.close()
 
