@@ -65,13 +65,15 @@ class Contestant:
         return (self.ends[-1] - self.ends[0]) / (len(self.ends) - 1)
 
     def stop(self) -> None:
-        with suppress(psutil.NoSuchProcess):  # or this would hide why it ended
-            self._signal(signal.SIGKILL)
+        self._signal(signal.SIGKILL)
         self.process.communicate()
         self.errors.close()
 
     def _family(self) -> list[psutil.Process]:
-        return [self.process, *self.process.children(recursive=True)]
+        try:
+            return [self.process, *self.process.children(recursive=True)]
+        except psutil.NoSuchProcess:
+            return []
 
     def _signal(self, number: int) -> None:
         for process in self._family():
