@@ -135,7 +135,7 @@ class DpAdaptive(Private, Adaptive):
 
 
 class DpAdaptiveFlower(Adaptive):
-    """Flower 1.42's adaptive clipping, whose norm moves the wrong way. It gets no epsilon."""
+    """Flower 1.42's clipping, whose norm adapts the wrong way. It has no privacy guarantee."""
 
     builder = f"{PACKAGE}.dp_adaptive_flower:FlowerAdaptiveClipping"
     needs_every_reply = True
