@@ -4,6 +4,7 @@ from matplotlib.axes import Axes
 
 from fedstudy.core.metrics import FRACTION, Score
 from fedstudy.render.formats.canvas import Panels
+from fedstudy.render.formats.units import heading
 from fedstudy.render.formats.widths import wrapped
 from fedstudy.render.scores import Scores
 
@@ -43,5 +44,4 @@ def end_at_100(axes: Axes, which: str = "y") -> None:
 
 def _label(metric: Score, words: str) -> str:
     text = words.format(metric.words)
-    unit = "%" if metric.unit == FRACTION else metric.unit
-    return text[0].upper() + text[1:] + (f" ({unit})" if unit else "")
+    return heading(text[0].upper() + text[1:], metric)

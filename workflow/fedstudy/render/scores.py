@@ -8,6 +8,7 @@ import pandas as pd
 
 from fedstudy.core.metrics import FRACTION, Score
 from fedstudy.render.formats.table import BLANK, number
+from fedstudy.render.formats.units import shown_unit
 
 MIXED = Score("score", "score", "Score", "", "higher")
 DIGITS = 4  # significant, of a typical score that is no fraction
@@ -109,6 +110,6 @@ def _places(score: Score, values: pd.Series) -> int:
 
 
 def _described(score: Score) -> str:
-    unit = "%" if score.unit == FRACTION else score.unit
+    unit = shown_unit(score)
     lower = " (lower is better)" if score.better == "lower" else ""
     return score.words + (f" in {unit}" if unit else "") + lower

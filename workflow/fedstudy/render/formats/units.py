@@ -4,15 +4,19 @@ from typing import Any
 
 import pandas as pd
 
-from fedstudy.core.metrics import FRACTION, Metric
+from fedstudy.core.metrics import FRACTION, Metric, Score
 
 
 def scaled(metric: Metric, values: Any) -> Any:
     return 100 * values if metric.unit == FRACTION else values
 
 
-def heading(name: str, metric: Metric) -> str:
-    unit = "%" if metric.unit == FRACTION else metric.unit
+def shown_unit(metric: Metric | Score) -> str:
+    return "%" if metric.unit == FRACTION else metric.unit
+
+
+def heading(name: str, metric: Metric | Score) -> str:
+    unit = shown_unit(metric)
     return f"{name} ({unit})" if unit else name
 
 
