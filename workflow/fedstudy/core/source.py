@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 from fedstudy.core.errors import UserError
@@ -124,13 +125,13 @@ class PackageSource:
     """fedstudy's own files. They are read once, so that what is hashed is what jobs will run."""
 
     def __init__(self) -> None:
-        self.files = {
-            f"fedstudy/{path.relative_to(PACKAGE).as_posix()}": path.read_bytes()
-            for path in sorted(PACKAGE.rglob("*"))
-            if path.is_file()
-            and not path.name.startswith(".")
-            and not {"__pycache__", "bundled", "sample"} & set(path.relative_to(PACKAGE).parts)
-        }
+        self.files: dict[str, bytes] = {}
+        for folder, inner, names in PACKAGE.walk():
+            inner[:] = sorted(set(inner) - {"__pycache__", "bundled", "sample"})
+            prefix = Path("fedstudy", folder.relative_to(PACKAGE)).as_posix()
+            for name in sorted(names):
+                if not name.startswith(".") and (folder / name).is_file():
+                    self.files[f"{prefix}/{name}"] = (folder / name).read_bytes()
         self._closures: dict[str, dict[str, Parsed]] = {}
 
     def digest(self, module: str) -> str:
