@@ -30,15 +30,23 @@ def test_every_key_has_a_line_of_help():
     assert "| None |" not in reference_page()
 
 
+@pytest.fixture(scope="module")
+def validator():
+    schema = json_schema()
+    cls = jsonschema.validators.validator_for(schema)
+    cls.check_schema(schema)
+    return cls(schema)
+
+
 @pytest.mark.parametrize("path", bundled_studies().values(), ids=lambda path: path.stem)
-def test_the_json_schema_accepts_each_bundled_study(path):
-    jsonschema.validate(YAML(typ="safe").load(path), json_schema())
+def test_the_json_schema_accepts_each_bundled_study(validator, path):
+    validator.validate(YAML(typ="safe").load(path))
 
 
 @pytest.mark.parametrize("row", [{"kind": "mnst"}, {"kind": "mnist", "men": 0.5}])
-def test_the_json_schema_refuses_a_slip(row):
+def test_the_json_schema_refuses_a_slip(validator, row):
     with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate({"datasets": {"D": row}}, json_schema())
+        validator.validate({"datasets": {"D": row}})
 
 
 def test_imports_run_one_way():

@@ -123,7 +123,7 @@ def test_a_killed_job_counts_as_failed_everywhere(tmp_path):
     killing = "import signal; os.kill(os.getpid(), signal.SIGKILL)"
     (tmp_path / "slow.py").write_text(SLOW.replace('raise ValueError("out of biscuits")', killing))
     write_study(tmp_path, study(strategies={"S": "slow.py:Broken"}))
-    output = reproduce(tmp_path, "s.yaml", code=1)
+    output = reproduce(tmp_path, "s.yaml", "--until", "federate", code=1)
     assert "run main / D / IID / S / seed 0 failed: it was killed" in output
     assert re.search(r"failed +0/2 .* it was killed", fedstudy(tmp_path, "status"))
     assert "--config changes" in fedstudy(tmp_path, "status", "--config", "seeds=[1]", code=2)

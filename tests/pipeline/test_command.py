@@ -73,10 +73,11 @@ def test_download_prepares_datasets_and_nothing_else(tmp_path):
     assert not (tmp_path / "results/cache/runs").exists()
 
 
-def test_runs_side_by_side_give_what_they_give_one_after_another(lab):
+def test_runs_side_by_side_in_another_folder_give_what_they_give_one_after_another(lab):
     records = lab.records(lab.plan("in turn", strategies={"A": "fedavg", "B": "dp-fixed"}))
-    reproduce(lab.folder, "s.yaml", *ONLY_RUNS, "--cores", 2)
-    rounds = read_csv(lab.folder / "results/s/rounds.csv")
+    reproduce(lab.folder, "-d", "new/place", "s.yaml", *ONLY_RUNS, "--cores", 2)
+    assert not (lab.folder / "results").exists()
+    rounds = read_csv(lab.folder / "new/place/results/s/rounds.csv")
     found = list(rounds[["accuracy", "loss"]].itertuples(index=False))
     assert found == [pair for record in records for pair in numbers(record)]
 
@@ -148,7 +149,8 @@ def test_one_failed_run_stops_no_other_and_is_named_last(tmp_path):
     path = write_study(
         tmp_path, study(strategies={"Bad": {"kind": "slow.py:Broken"}, "Good": {"kind": "fedavg"}})
     )
-    job, cause, log = reproduce(tmp_path, path, "--cores", 1, code=1).splitlines()[-3:]
+    output = reproduce(tmp_path, path, "--cores", 1, "--until", "federate", code=1)
+    job, cause, log = output.splitlines()[-3:]
     assert job == "Failed: run main / D / IID / Bad / seed 0"
     assert cause == "  cause: slow.py, line 13: round 1: ValueError: out of biscuits"
     assert "Traceback" in (tmp_path / log.removeprefix("  log: ")).read_text()
@@ -212,7 +214,10 @@ def test_an_installed_copy_works_in_an_empty_folder_with_a_space(tmp_path, origi
     )
     assert "tuning_seeds" in json.loads(installed("schema"))["properties"]
     smaller = "experiments={main: {rounds: 1, strategies: [FedAvg], distributions: [IID]}}"
-    assert "Results are in" in installed("run", "quick", "--config", "seeds=[0]", smaller)
+    # pip builds the same wheel from a git address, so drawing with one of the two is enough.
+    last_rule = "collect" if origin == "git" else "all"
+    output = installed("run", "quick", last_rule, "--config", "seeds=[0]", smaller)
+    assert ("Results are in" in output) == (last_rule == "all")
     commits = json.loads((work / "results/quick/provenance.json").read_text())["commits"]
     assert len(commits) == (origin == "git")
 
@@ -237,13 +242,6 @@ def test_an_installed_copy_works_in_an_empty_folder_with_a_space(tmp_path, origi
 def test_the_study_may_stand_anywhere_among_the_options(typed, found):
     study, others = split_off_study(typed.split(), get_argument_parser())
     assert (study, others) == (found, [word for word in typed.split() if word != found])
-
-
-def test_another_working_folder(tmp_path):
-    write_study(tmp_path, study())
-    reproduce(tmp_path, "-d", "new/place", "s.yaml", *ONLY_RUNS)
-    assert len(read_csv(tmp_path / "new/place/results/s/rounds.csv")) == 3
-    assert not (tmp_path / "results").exists()
 
 
 def test_a_read_only_checkout(tmp_path):

@@ -125,7 +125,8 @@ def test_a_job_that_can_never_start_fails_with_the_reason(tmp_path, cluster):
     named = [("gpu: 1", "gpu: 0"), ("# slurm_extra", "slurm_extra"), ("a100-80gb", "dummy-1gb")]
     profile = site_profile(tmp_path, ("partition: gpu", "partition: short"), *named)
     path = write_study(tmp_path, study())
-    output = reproduce(tmp_path, path, *profile, "--retries", 0, code=1, **cluster)
+    options = [*profile, "--retries", 0, "--until", "federate"]
+    output = reproduce(tmp_path, path, *options, code=1, **cluster)
     assert re.search("can never start: Partition(TimeLimit|Config)", output)
     (job,) = jobs_in(cluster, tmp_path)
     assert (job["JobState"], job["TresPerJob"]) == ("CANCELLED", "gres:gpu:dummy-1gb:1")
@@ -148,6 +149,7 @@ def test_a_failed_query_or_a_forgotten_job_hangs_nothing(tmp_path, cluster):
 
 def test_the_gpu_profile_fails_without_a_working_gpu(tmp_path, cluster):
     options = ["--profile", "slurm", *QUICKLY, "--retries", 0, "--config", "data_dir=elsewhere"]
+    options += ["--until", "federate"]
     output = reproduce(tmp_path, write_study(tmp_path, study()), *options, code=1, **cluster)
     assert "no working GPU" in output
 
