@@ -45,6 +45,13 @@ def test_the_summary_counts_what_is_left_by_label(lab):
     assert forecast(lab.plan(**keys), MEASURED) == "Runs to do: none. The cache has all 1."
 
 
+@pytest.mark.parametrize(("rounds", "left"), [(5, 2), (2, 2)])
+def test_a_shorter_run_counts_towards_a_longer_one_and_not_the_reverse(lab, rounds, left):
+    lab.run(**with_model("linear"), **lasting(3))
+    plan = lab.plan(**with_model("linear"), **lasting(rounds))
+    assert forecast(plan, MEASURED).startswith(f"Runs to do: 1 of 1 ({left} rounds)")
+
+
 @pytest.mark.parametrize("task", ["images", "regression", "next-token"])
 def test_a_trial_without_data_finds_the_sizes_of_one_with_it(lab, task):
     rng = np.random.default_rng(0)

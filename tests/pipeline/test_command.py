@@ -68,7 +68,7 @@ def test_a_mistake_is_one_line(tmp_path):
 
 
 def test_download_prepares_datasets_and_nothing_else(tmp_path):
-    reproduce(tmp_path, "quick", "download")
+    assert "runs done" not in reproduce(tmp_path, "quick", "download")
     assert len(list(tmp_path.glob("results/cache/datasets/*/index.json"))) == 1
     assert not (tmp_path / "results/cache/runs").exists()
 

@@ -200,6 +200,7 @@ def test_snakemakes_own_report_has_captions(finished, tmp_path):
 def test_jobs_are_named_by_their_labels_and_finished_ones_keep_their_edges(finished):
     output = reproduce(finished, "s.yaml", "-npR", "federate", root=finished)
     assert planned_runs(output) == 5
+    assert "Runs to do: 5 of 5 (9 rounds)" in output
     assert "run main / D / Skew / Adam / seed 0" in output
     (log,) = finished.glob("results/cache/logs/federate/s/main.D.Skew.Adam.seed-0.*.log")
     assert log.read_text().startswith("run main / D / Skew / Adam / seed 0\n")
@@ -229,7 +230,9 @@ def test_a_forced_run_trains_again_and_no_other_does(work):
 
 
 @pytest.mark.parametrize("force", [["--forceall"], ["-R", "federate"]])
-def test_forcing_trains_from_the_first_round(work, force):
+def test_forcing_trains_from_the_first_round_and_makes_lost_inputs_again(work, force):
+    shutil.rmtree(work / "results/cache/datasets")
+    shutil.rmtree(work / "results/cache/partitions")
     for log in work.glob("results/cache/logs/federate/s/*"):
         log.unlink()
     reproduce(work, "s.yaml", "--until", "federate", *force, root=work)

@@ -21,11 +21,15 @@ MOST_LABELS_SHOWN = 12
 
 
 class Forecast:
-    """`settled` names the jobs that have nothing to do. Making one tries the others' models."""
+    """`settled` names the jobs that have nothing to do. Making one tries the others' models.
 
-    def __init__(self, jobs: Jobs, settled: Collection[str]) -> None:
+    The runs among those that are `forced` start again from their first round.
+    """
+
+    def __init__(self, jobs: Jobs, settled: Collection[str], forced: Collection[str] = ()) -> None:
         self.jobs = jobs
         self.settled = settled
+        self.forced = forced
         self.problem = ""
         self.estimates: dict[str, Estimate] = {}  # by the name of their job
         unsettled = {job.estimate_job for job in jobs.runs.values() if job.name not in settled}
@@ -55,8 +59,10 @@ class Forecast:
         to_do = [run for run in runs if run.job.name not in self.settled]
         if not to_do:
             return f"Runs to do: none. The cache has all {len(runs):,}."
-        # A forced run is finished, and starts again from its first round.
-        rounds = {run.job.name: run.rounds_left or run.job.spec.rounds for run in to_do}
+        rounds = {
+            run.job.name: run.job.spec.rounds if run.job.name in self.forced else run.rounds_left
+            for run in to_do
+        }
         lines = [f"Runs to do: {len(to_do):,} of {len(runs):,} ({sum(rounds.values()):,} rounds)"]
         lines += in_columns(self._by_label(rounds.keys()))
         if self.problem:

@@ -38,10 +38,12 @@ class JobGraph:
     """
 
     def __init__(
-        self, header: Header, jobs: Jobs | None = None, settled: Collection[str] = ()
+        self,
+        header: Header,
+        jobs: Jobs | None = None,
+        find_settled: Callable[[], Collection[str]] = set,
     ) -> None:
-        """`settled` names the jobs that are finished and not forced to run again."""
-        self.settled = settled
+        self._find_settled = find_settled
         self.header = header
         self.layout = header.layout
         self.folder = header.layout.folder
@@ -51,6 +53,14 @@ class JobGraph:
         if jobs:
             self.jobs = jobs
             self._known = {(job.rule, job.name): job for job in jobs.all()}
+
+    @cached_property
+    def settled(self) -> Collection[str]:
+        """The names of the jobs that are finished and not forced to run again.
+
+        Snakemake says which are forced only after it has read the Snakefile, so this must wait.
+        """
+        return self._find_settled()
 
     @cached_property
     def jobs(self) -> Jobs:

@@ -27,7 +27,12 @@ from fedstudy.scheduling import links
 from fedstudy.scheduling.ending import after_failure
 from fedstudy.scheduling.forecast import Forecast
 from fedstudy.scheduling.graph import Header, JobGraph
-from fedstudy.scheduling.launcher import SOCKETS_VARIABLE, launcher_script, start_servers
+from fedstudy.scheduling.launcher import (
+    SOCKETS_VARIABLE,
+    TRAINING_RULES,
+    launcher_script,
+    start_servers,
+)
 from fedstudy.scheduling.ownership import require_own_folder, take_folder
 from fedstudy.scheduling.progress import Progress, hide_chatter
 from fedstudy.scheduling.slurm import follow_jobs_our_way
@@ -78,7 +83,7 @@ class Invocation:
                 self._lock_cache()
             self.graph = self._lay_out()
             if self.is_dry_run:
-                atexit.register(self._show_forecast, Forecast(self.jobs, self.graph.settled))
+                atexit.register(self._show_forecast)
             else:
                 self._prepare_for_changes()
         if self.is_local and not {"mem", "mem_mb"} & set(workflow.global_resources):
@@ -127,13 +132,11 @@ class Invocation:
             command_id=command_id,
         )
         finished = links.link_finished(self.jobs)
-        return JobGraph(header, self.jobs, settled=finished - self._forced_jobs())
+        return JobGraph(header, self.jobs, lambda: finished - self._forced_jobs())
 
     def _forced_jobs(self) -> set[str]:
         """The names of the jobs that are to be done again, even though they may be finished."""
         settings = self.workflow.dag_settings
-        if not settings:  # a command that lays out no jobs, such as --lint
-            return set()
         named = {*settings.forcerun, *(settings.targets if settings.forcetargets else ())}
         paths = {Path(name).absolute() for name in named}
         forced: set[str] = set()
@@ -166,13 +169,15 @@ class Invocation:
             self.workflow.scheduler.job_rate_limiter = None
         else:
             follow_jobs_our_way()
-        self.progress = Progress(self.jobs)
+        self.progress = Progress(self.jobs, is_training=bool(self._due_rules() & TRAINING_RULES))
         self.progress.start()
 
     def _start_servers(self) -> None:
         if not self._uses_conda():
-            rules = {job.rule.name for job in self.workflow.dag.needrun_jobs()}
-            start_servers(self.plan.layout, rules)
+            start_servers(self.plan.layout, self._due_rules())
+
+    def _due_rules(self) -> set[str]:
+        return {job.rule.name for job in self.workflow.dag.needrun_jobs()}
 
     def _uses_conda(self) -> bool:
         methods = self.workflow.deployment_settings.deployment_method
@@ -228,7 +233,7 @@ class Invocation:
         assert self.progress is not None
         self.progress.stop()
         atexit.unregister(self._report_results)
-        wants_tables = any(job.rule.name == COLLECT for job in self.workflow.dag.needrun_jobs())
+        wants_tables = COLLECT in self._due_rules()
         message = after_failure(self.plan, self.progress, wants_tables=wants_tables)
         # At exit, so that it comes after Snakemake's own last words.
         atexit.register(print, message, file=sys.stderr)
@@ -240,7 +245,8 @@ class Invocation:
             # Without jobs, standard output may be carrying Snakemake's --dag or --summary.
             print(final_message(self.folder.path), file=sys.stdout if self.progress else sys.stderr)
 
-    def _show_forecast(self, forecast: Forecast) -> None:
+    def _show_forecast(self) -> None:
         if self.workflow.scheduler:  # which --dag and --summary do without
+            forecast = Forecast(self.jobs, self.graph.settled, self._forced_jobs())
             cores = self.workflow.resource_settings.cores if self.is_local else None
             print(f"\n{forecast.text(cores=cores, on_gpu=self.graph.header.may_use_gpus)}")

@@ -21,10 +21,10 @@ MEMORY_ENVIRONMENT = {
 SOCKETS_VARIABLE = "FEDSTUDY_SOCKETS"  # the folder in which the servers listen
 TRAINING = "training"
 ANALYSIS = "analysis"
+TRAINING_RULES = {"federate", "tune"}  # the runs that `tune` chooses are not yet among the jobs
 # For each server, the modules that it imports, with the rules that make each worth its time.
 PRELOADED = {
-    # The runs that `tune` chooses are not yet among the jobs.
-    TRAINING: {"fedstudy.running.preloaded": {"federate", "tune"}},
+    TRAINING: {"fedstudy.running.preloaded": TRAINING_RULES},
     ANALYSIS: {
         "fedstudy.data.sources": {"prepare_dataset", "partition"},
         "fedstudy.analysis.collect": {"collect"},

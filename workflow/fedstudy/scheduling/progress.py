@@ -49,8 +49,9 @@ def hide_chatter() -> None:
 class Progress:
     """Follows the jobs of one command, from a thread of its own."""
 
-    def __init__(self, jobs: Jobs) -> None:
+    def __init__(self, jobs: Jobs, *, is_training: bool) -> None:
         self.watch = Watch(jobs, began=time.time())
+        self._is_training = is_training
         self.is_interrupted = False
         self._said: set[str] = set()
         self._launcher = launcher_command(jobs.plan.layout)
@@ -118,7 +119,7 @@ class Progress:
             self._bar.show(self._outlook(), other_jobs)
             return
         self._say_once([f"{one.title}: {one.message}" for one in other_jobs if one.message])
-        if is_line_due and (outlook := self._outlook()).to_do:
+        if is_line_due and self._is_training and (outlook := self._outlook()).to_do:
             print(f"Progress: {outlook.line()}", file=sys.stderr, flush=True)
 
     def _outlook(self) -> Outlook:

@@ -8,7 +8,7 @@ from statistics import fmean
 from fedstudy.core.files import is_locked
 from fedstudy.planning.expansion import Entry
 from fedstudy.planning.jobs import Jobs, RunJob
-from fedstudy.planning.records import finished_record, latest_score
+from fedstudy.planning.records import Record, finished_record, latest_score
 from fedstudy.planning.tuning import needed_entries
 from fedstudy.running.checkpoints import record_so_far
 from fedstudy.running.status import Status
@@ -103,7 +103,7 @@ class Watch:
 def _from_cache(job: RunJob) -> Status:
     cache, run = job.layout.cache, job.spec.name
     finished = finished_record(cache, run)
-    record = finished or record_so_far(cache.checkpoint(run))
+    record = finished or _furthest_record(job)
     reached = len(record["rounds"]) - 1 if record else 0
     return Status(
         title=job.title,
@@ -113,6 +113,14 @@ def _from_cache(job: RunJob) -> Status:
         round=reached,
         score=latest_score(record) if record else None,
     )
+
+
+def _furthest_record(job: RunJob) -> Record | None:
+    """Of the checkpoints that the run can carry on, which may be those of a shorter run."""
+    paths = job.layout.cache.checkpoint(job.spec.name).parent.glob("*.npz")
+    records = filter(None, map(record_so_far, paths))
+    usable = [record for record in records if len(record["rounds"]) - 1 <= job.spec.rounds]
+    return max(usable, key=lambda record: len(record["rounds"]), default=None)
 
 
 class Outlook:
