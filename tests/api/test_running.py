@@ -68,7 +68,7 @@ def test_a_notebook_shows_progress_a_table_a_figure_and_a_model(tmp_path, monkey
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     _, run, summary, figure, model = (cell.outputs for cell in notebook.cells)
     printed = "".join(output.text for output in run)
-    assert "Progress: 0 of 1 runs done" in printed
+    assert "Progress: 0 of 1 run done" in printed
     assert "Results are in results/mine" in printed
     assert "<td>FedAvg</td>" in summary[0].data["text/html"]
     assert len(figure[0].data["image/png"]) > 5000

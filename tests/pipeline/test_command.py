@@ -68,7 +68,8 @@ def test_a_mistake_is_one_line(tmp_path):
 
 
 def test_download_prepares_datasets_and_nothing_else(tmp_path):
-    assert "runs done" not in reproduce(tmp_path, "quick", "download")
+    on_a_terminal = {"TTY_COMPATIBLE": "1", "TERM": "xterm"}
+    assert "runs done" not in reproduce(tmp_path, "quick", "download", **on_a_terminal)
     assert len(list(tmp_path.glob("results/cache/datasets/*/index.json"))) == 1
     assert not (tmp_path / "results/cache/runs").exists()
 
@@ -151,6 +152,7 @@ def test_one_failed_run_stops_no_other_and_is_named_last(tmp_path):
     )
     output = reproduce(tmp_path, path, "--cores", 1, "--until", "federate", code=1)
     job, cause, log = output.splitlines()[-3:]
+    assert "WorkflowError" not in output
     assert job == "Failed: run main / D / IID / Bad / seed 0"
     assert cause == "  cause: slow.py, line 13: round 1: ValueError: out of biscuits"
     assert "Traceback" in (tmp_path / log.removeprefix("  log: ")).read_text()
@@ -260,6 +262,7 @@ def test_a_read_only_checkout(tmp_path):
     )
     assert f"error: cannot write in {checkout}" in done.stderr
     assert "Traceback" not in done.stderr
+    assert "runs done" not in done.stderr
     assert list(tmp_path.glob("results/cache/datasets/*/index.json"))
 
 

@@ -74,7 +74,10 @@ def test_touched_and_without_snakemakes_metadata(work):
     for path in sorted(work.rglob("*"), reverse=True):
         os.utime(path)
     (work / "results").rename(work / "elsewhere")
-    assert planned(work, "--config", "results_dir=elsewhere", "device=cpu") == 0
+    options = ["--config", "results_dir=elsewhere", "device=cpu"]
+    output = reproduce(work, "s.yaml", "-n", *options, root=work)
+    assert planned_runs(output) == 0
+    assert "missing provenance" not in output
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import math
 import pytest
 from madeup import lines_of, made_up, tables_of
 
-from fedstudy.render.formats.table import Text
+from fedstudy.render.formats.table import Table, Text, texts
 from fedstudy.render.opening import opening
 from fedstudy.render.topics import methods
 from fedstudy.running.stages import contents_of
@@ -46,6 +46,19 @@ def test_methods_go_down_and_settings_across(tmp_path):
         "B 71.00 ± 1.00 *91.00 ± 1.00 41.00 ± 1.00 *61.00 ± 1.00",
     ]
     assert [part.groups for part in table.narrowed(3)] == [[("D", 2), ("E", 1)], [("E", 1)]]
+
+
+def test_a_table_that_continues_below_has_its_caption_and_notes_once():
+    table = Table("t", "Caption.", ["", "x", "y", "z"], [[texts("A", "1†", 2, 3)]], 1, notes=["†"])
+    assert table.as_text(2).splitlines() == [
+        "Caption.",
+        "    x  y",
+        "A  1†  2",
+        "",
+        "   z",
+        "A  3",
+        "†",
+    ]
 
 
 def test_a_missing_cell_is_empty_and_its_column_has_no_best(tmp_path):

@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 from fedstudy.analysis.results import Results
 from fedstudy.analysis.scores import with_scores
 from fedstudy.render.formats.canvas import Panels, Picture, Styles, empty_figure
-from fedstudy.render.formats.table import Row, Table, counted, texts
+from fedstudy.render.formats.table import Row, Table, texts
+from fedstudy.render.formats.words import counted
 from fedstudy.render.marks import caveats, mark, with_marks
 from fedstudy.render.outline import Layout, Outline
 from fedstudy.render.scores import Scores

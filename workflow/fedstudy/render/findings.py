@@ -9,7 +9,8 @@ from fedstudy.analysis.privacy import terms_of
 from fedstudy.core.metrics import FRACTION
 from fedstudy.render.contents import Contents, Finding
 from fedstudy.render.experiment import ExperimentResults
-from fedstudy.render.formats.table import counted, upper_bound
+from fedstudy.render.formats.table import upper_bound
+from fedstudy.render.formats.words import counted
 from fedstudy.render.incomplete import notice
 from fedstudy.render.marks import may_lead
 from fedstudy.render.opening import VERDICTS, names

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from fedstudy.analysis.results import CELL, Results
 from fedstudy.render.formats.canvas import Picture
-from fedstudy.render.formats.table import Table, Text, counted
+from fedstudy.render.formats.table import Table, Text
+from fedstudy.render.formats.words import counted
 
 WORD = "Incomplete"
 

@@ -7,7 +7,7 @@ from fedstudy.analysis.comparisons import BASELINE, BETTER, TIED, UNRESOLVED, WO
 from fedstudy.analysis.contrast import FEWEST_SEEDS
 from fedstudy.analysis.results import SETTING
 from fedstudy.render.experiment import ExperimentResults
-from fedstudy.render.formats.table import counted, listed
+from fedstudy.render.formats.words import counted, listed
 from fedstudy.render.marks import has_personalised_method, may_lead
 from fedstudy.render.topics.methods import leaders
 

@@ -21,7 +21,8 @@ from fedstudy.render.formats.canvas import Picture
 from fedstudy.render.formats.fonts import letter_pages
 from fedstudy.render.formats.latex import escape, wide_letters
 from fedstudy.render.formats.latex_table import table_source
-from fedstudy.render.formats.table import Table, counted, listed, number, upper_bound
+from fedstudy.render.formats.table import Table, number, upper_bound
+from fedstudy.render.formats.words import counted, listed
 from fedstudy.render.outline import figure_file
 
 TEMPLATES = Path(__file__).with_name("templates")

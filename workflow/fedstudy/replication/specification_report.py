@@ -12,7 +12,8 @@ from matplotlib.patches import Patch
 
 from fedstudy.render.contents import Finding
 from fedstudy.render.formats.canvas import COLOURS, PAGE_WIDTH, Picture
-from fedstudy.render.formats.table import Table, counted, texts
+from fedstudy.render.formats.table import Table, texts
+from fedstudy.render.formats.words import counted
 from fedstudy.replication.claims import ACCURACY
 from fedstudy.replication.roles import SPECIFICATIONS_FIGURE, SPECIFICATIONS_TABLE
 from fedstudy.replication.specifications import best_first, specifications

@@ -5,7 +5,7 @@ import os
 import sys
 
 from rich.cells import cell_len, set_cell_size
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, Group
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
@@ -50,21 +50,31 @@ class Bar:
         for handler in self._handlers:
             handler.setStream(sys.stderr)
 
-    def show(self, outlook: Outlook, other_jobs: list[Status]) -> None:
+    def show(self, outlook: Outlook | None, other_jobs: list[Status]) -> None:
+        """A command that trains nothing has no `outlook`, and shows only its jobs."""
         width, height = self.live.console.size
         room = max(1, height - SPARE_LINES)
-        self.live.update(_picture(outlook, other_jobs, width, room), refresh=True)
+        lines = [(status.title, status.message) for status in other_jobs]
+        heading = []
+        if outlook:
+            heading.append(_whole_study(outlook, width))
+            lines += _running(outlook, width)
+        self.live.update(Group(*heading, *_job_rows(lines, width, room)), refresh=True)
 
     def close(self) -> None:
         self.live.stop()
         self._redirect_logging()
 
 
-def _picture(outlook: Outlook, other_jobs: list[Status], width: int, room: int) -> RenderableType:
-    """Labels go in as `Text`, or rich would read their brackets as styles."""
-    whole = Table.grid(Column(width=min(BAR_WIDTH, width // 4)), Column(), padding=(0, 1))
-    whole.add_row(ProgressBar(total=1, completed=outlook.share_done), Text(outlook.line()))
-    lines = [(status.title, status.message) for status in other_jobs]
+def _whole_study(outlook: Outlook, width: int) -> Table:
+    row = Table.grid(Column(width=min(BAR_WIDTH, width // 4)), Column(), padding=(0, 1))
+    row.add_row(ProgressBar(total=1, completed=outlook.share_done), Text(outlook.line()))
+    return row
+
+
+def _running(outlook: Outlook, width: int) -> list[tuple[str, str]]:
+    """A title and details for each run that has a core."""
+    lines = []
     for run in outlook.runs:
         if run.status.state == "running":
             rounds = f"round {run.status.round}/{run.job.spec.rounds}"
@@ -72,12 +82,17 @@ def _picture(outlook: Outlook, other_jobs: list[Status], width: int, room: int) 
             extras = [run.score, left and f"{left} left"] if width >= NARROW else []
             details = "  ".join(filter(None, [rounds, *extras]))
             lines.append((" / ".join(run.entry.words()), run.status.message or details))
+    return lines
+
+
+def _job_rows(lines: list[tuple[str, str]], width: int, room: int) -> list[Text]:
+    """Labels go in as `Text`, or rich would read their brackets as styles."""
     if len(lines) > room:
         lines[room:] = [(f"and {len(lines) - room} more", "")]
     longest = max((len(details) for _, details in lines), default=0)
     for_titles = max(width // 2, width - longest - 4)
     rows = in_columns([("", _end_of(title, for_titles), details) for title, details in lines])
-    return Group(whole, *(Text(row, no_wrap=True, overflow="ellipsis") for row in rows))
+    return [Text(row, no_wrap=True, overflow="ellipsis") for row in rows]
 
 
 def _end_of(title: str, width: int) -> str:

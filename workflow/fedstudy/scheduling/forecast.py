@@ -12,6 +12,7 @@ from fedstudy.planning.jobs import EstimateJob, Jobs, RunJob
 from fedstudy.planning.needs import MEGABYTE, Estimate, memory_here_mb
 from fedstudy.planning.tuning import needed_entries
 from fedstudy.render.formats.widths import in_columns
+from fedstudy.render.formats.words import counted
 from fedstudy.scheduling.watch import Watch
 from fedstudy.scheduling.wording import duration, megabytes
 from fedstudy.study.schema import LABELS
@@ -63,7 +64,8 @@ class Forecast:
             run.job.name: run.job.spec.rounds if run.job.name in self.forced else run.rounds_left
             for run in to_do
         }
-        lines = [f"Runs to do: {len(to_do):,} of {len(runs):,} ({sum(rounds.values()):,} rounds)"]
+        all_rounds = counted(sum(rounds.values()), "round")
+        lines = [f"Runs to do: {len(to_do):,} of {len(runs):,} ({all_rounds})"]
         lines += in_columns(self._by_label(rounds.keys()))
         if self.problem:
             return "\n".join([*lines, f"No estimates, since a trial failed: {self.problem}"])
@@ -75,7 +77,8 @@ class Forecast:
         }
         lines += in_columns(list(needs.items()))
         if later := self._runs_after_tuning():
-            lines.append(f"Tuning will then choose up to {later:,} further runs, not counted here.")
+            further = counted(later, "further run")
+            lines.append(f"Tuning will then choose up to {further}, not counted here.")
         return "\n".join(lines)
 
     def _by_label(self, names: Collection[str]) -> list[tuple[str, str]]:

@@ -2,6 +2,7 @@
 
 import atexit
 import logging
+import re
 import signal
 import sys
 import time
@@ -36,12 +37,16 @@ CHATTER = (
     "DAG of jobs",
     "Exiting because a job execution failed",
     "Warning: the following output files of rule",  # which `fedstudy report` has written meanwhile
+    "WorkflowError:\nAt least one job did not complete",  # our closing message names them
 )
+# Snakemake has no metadata for a job that came from the cache, and needs none: its key says all.
+MISSING_METADATA = re.compile(r"\d+ jobs have missing provenance")
 
 
 def hide_chatter() -> None:
     def is_worth_showing(record: logging.LogRecord) -> bool:
-        return not str(record.msg).startswith(CHATTER)
+        text = str(record.msg)
+        return not (text.startswith(CHATTER) or MISSING_METADATA.match(text))
 
     logging.getLogger("snakemake.logging").addFilter(is_worth_showing)
 
@@ -116,7 +121,7 @@ class Progress:
             if status.state == "running" and path.parent.name != RunJob.rule
         ]
         if self._bar:
-            self._bar.show(self._outlook(), other_jobs)
+            self._bar.show(self._outlook() if self._is_training else None, other_jobs)
             return
         self._say_once([f"{one.title}: {one.message}" for one in other_jobs if one.message])
         if is_line_due and self._is_training and (outlook := self._outlook()).to_do:

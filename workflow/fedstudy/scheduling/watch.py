@@ -10,6 +10,7 @@ from fedstudy.planning.expansion import Entry
 from fedstudy.planning.jobs import Jobs, RunJob
 from fedstudy.planning.records import Record, finished_record, latest_score
 from fedstudy.planning.tuning import needed_entries
+from fedstudy.render.formats.words import counted
 from fedstudy.running.checkpoints import record_so_far
 from fedstudy.running.status import Status
 from fedstudy.scheduling.wording import duration, score_text
@@ -158,11 +159,12 @@ class Outlook:
 
     def line(self) -> str:
         states = [run.status.state for run in self.runs]
-        parts = [f"{states.count('done'):,} of {len(states):,} runs done"]
+        parts = [f"{states.count('done'):,} of {counted(len(states), 'run')} done"]
         if "failed" in states:
             parts.append(f"{states.count('failed'):,} failed")
         if self.to_do:
-            parts.append(f"{sum(run.rounds_left for run in self.to_do):,} rounds to go")
+            rounds_left = sum(run.rounds_left for run in self.to_do)
+            parts.append(f"{counted(rounds_left, 'round')} to go")
         if self.to_do and self.began and self._work_done:
             seconds = (time.time() - self.began) * self._work_left / self._work_done
             parts.append(f"about {duration(seconds)} left")

@@ -1,7 +1,7 @@
 """A table as plain text, which LaTeX, HTML and the terminal each lay out."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
@@ -44,10 +44,16 @@ class Table:
         for first, *rest in self.blocks:
             yield [first, *(blanks + row[self.repeated :] for row in rest)]
 
-    def as_text(self) -> str:
+    def as_text(self, most_across: int | None = None) -> str:
+        """Further columns of numbers continue below, under the same caption and notes."""
+        parts = self.narrowed(most_across) if most_across else [self]
+        grids = "\n\n".join(part._grid() for part in parts)
+        return "\n".join([self.caption, grids, *self.notes])
+
+    def _grid(self) -> str:
         rows = [self.columns]
         rows += [[one.text for one in row] for block in self.shown() for row in block]
-        return "\n".join([self.caption, *in_columns(rows, numbers_from=self.labels), *self.notes])
+        return "\n".join(in_columns(rows, numbers_from=self.labels))
 
     def narrowed(self, most: int) -> list["Table"]:
         """Tables of at most `most` columns of numbers, each with the labels."""
@@ -107,13 +113,3 @@ def p_value(value: float) -> str:
 
 def bounds(low: float, high: float, places: int) -> str:
     return BLANK if math.isnan(low) else f"[{number(low, places)}, {number(high, places)}]"
-
-
-def listed(parts: Iterable[str], joined_by: str = "and") -> str:
-    """Such as "A, B and C"."""
-    *first, last = parts
-    return f"{', '.join(first)} {joined_by} {last}" if first else last
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

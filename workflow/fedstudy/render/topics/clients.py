@@ -11,8 +11,9 @@ from matplotlib.figure import Figure
 
 from fedstudy.render.experiment import ExperimentResults
 from fedstudy.render.formats.canvas import Panels, Picture
-from fedstudy.render.formats.table import BLANK, Row, Table, counted, p_value, texts
+from fedstudy.render.formats.table import BLANK, Row, Table, p_value, texts
 from fedstudy.render.formats.widths import width_of
+from fedstudy.render.formats.words import counted
 from fedstudy.render.score_axis import score_axis
 
 MOST_NAMED = 12  # real clients that a panel shows by name

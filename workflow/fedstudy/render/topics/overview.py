@@ -22,8 +22,7 @@ def overview(results: Results) -> str:
             tables.append(_table(experiment, "client_score", "Client"))
         if SUCCESS in experiment.summary and experiment.summary[SUCCESS].notna().any():
             tables.append(_backdoor_table(experiment))
-    narrow = [one for table in tables for one in table.narrowed(TERMINAL_COLUMNS)]
-    paragraphs = [*(table.as_text() for table in narrow), notice(results)]
+    paragraphs = [*(table.as_text(TERMINAL_COLUMNS) for table in tables), notice(results)]
     return "".join(f"{text}\n\n" for text in paragraphs if text)
 
 

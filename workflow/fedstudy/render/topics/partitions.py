@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from fedstudy.core.forms import CLASSES
 from fedstudy.render.experiment import ExperimentResults
 from fedstudy.render.formats.canvas import COLOURS, Panels, Picture, legend_entry
-from fedstudy.render.formats.table import counted
+from fedstudy.render.formats.words import counted
 
 MOST_CLIENTS = 30
 MOST_CLASSES = 20

@@ -7,7 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from fedstudy.render.formats.table import bounds, counted, listed, number, significant
+from fedstudy.render.formats.table import bounds, number, significant
+from fedstudy.render.formats.words import counted, listed
 from fedstudy.replication.verdicts import FAILS, HOLDS, INCONCLUSIVE, NOT_TESTED, SHOWN, TIED
 
 # Each accuracy claim as a clause. None says "every", since a verdict is about an average.

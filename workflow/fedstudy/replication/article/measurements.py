@@ -5,7 +5,8 @@ from statistics import fmean
 
 from fedstudy.analysis.measures import final_rounds, per_run
 from fedstudy.analysis.results import RUN, Results
-from fedstudy.render.formats.table import listed, number
+from fedstudy.render.formats.table import number
+from fedstudy.render.formats.words import listed
 from fedstudy.replication.article.answers import estimate, lead
 from fedstudy.replication.contrasts import AGGREGATION_TIME, Setting, leads, non_iid_harm, settings
 from fedstudy.replication.evidence import NotTestedError, PaperCell, PaperRuns, RunIndex

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from fedstudy.core.settings import TrainingSettings
-from fedstudy.render.formats.table import counted, listed
+from fedstudy.render.formats.words import counted, listed
 from fedstudy.replication import original
 from fedstudy.replication.roles import (
     CIFAR,
