@@ -236,6 +236,23 @@ def test_a_faulty_plugin_is_refused_before_any_job(lab, keys, message):
         lab.trial(**keys)
 
 
+@pytest.mark.parametrize(("engine", "optimizer"), [("auto", "FusedOptimizer"), ("plain", "Adam")])
+def test_a_trial_uses_torchs_optimisers_only_where_the_run_will(lab, engine, optimizer):
+    """Importing them takes longer than the rest of the trial."""
+    lab.write(
+        "telling.py",
+        """
+        from fedstudy.training.client import Client
+
+        class Tells(Client):
+            def objective(self, model, inputs, targets):
+                raise ValueError(type(self.make_optimizer(model)).__name__)
+        """,
+    )
+    with pytest.raises(UserError, match=f"ValueError: {optimizer}$"):
+        lab.trial(engine=engine, **only("fedavg", client="telling.py:Tells"))
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [

@@ -105,7 +105,7 @@ class RunSpec(Spec):
     fewest_replies: int | None = None  # a round with fewer leaves a robust rule's model as it is
     eval_every: int | None = None  # without it, every round is tested
     rounds: int
-    engine: Literal["auto", "plain"]
+    engine: Literal["auto", "plain", "uncompiled"]  # the last is for trials of plug-ins
     code: str  # a digest of the round loop and all that it imports
     versions: dict[str, str]
     revision: str | None = None  # set once something that the run read while training has changed

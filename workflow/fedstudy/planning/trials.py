@@ -90,7 +90,10 @@ def try_run(layout: Layout, source: Source, runs: Runs) -> dict[str, str]:
     The strategy's aggregation is not tried, since it may need every client's reply.
     """
     dataset = _with_few_test_examples(cached_dataset(source, layout.cache, show))
-    spec = runs[0][1].changed(engine="plain", poisson_rate=None)  # or round 1 might be empty
+    first = runs[0][1]
+    # For a few steps, neither compiling kernels nor importing torch's optimisers would pay.
+    engine = "plain" if first.engine == "plain" else "uncompiled"
+    spec = first.changed(engine=engine, poisson_rate=None)  # or round 1 might be empty
     with explaining(layout.study_folder) as plugins:
         by_tuning_point = {str(entry.tuned): (entry, other) for entry, other in runs}
         for entry, other in by_tuning_point.values():

@@ -25,6 +25,8 @@ def choose_engine(
     """`build` makes scratch models, which are tried on one batch of real examples."""
     if wanted == "plain":
         return Engine()
+    if wanted == "uncompiled":
+        return FusedStepEngine()
     if inputs.device.type != "cpu":
         return _gpu().choose_engine(build, inputs, targets)
     model = build()
