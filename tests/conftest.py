@@ -1,3 +1,4 @@
+import gc
 import os
 
 os.environ |= {"FLWR_TELEMETRY_ENABLED": "0", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -21,3 +22,8 @@ isolation.PRELOADED += ["torch._dynamo", "fedstudy.training.engines.fused.blocks
 @pytest.fixture
 def lab(tmp_path):
     return Lab(tmp_path)
+
+
+def pytest_unconfigure():
+    """Runs freeze the collector's objects. Triton would report its own among them as leaks."""
+    gc.unfreeze()
