@@ -136,7 +136,7 @@ class Lab:
                 raise UserError(plugins.explain(error)) from error
 
     def do(self, plan, job, gpus=0):
-        status = StatusFile(plan.layout.status(job.rule, job.name), job.title, Path())
+        status = StatusFile(job.status_file, job.title, Path())
         with self.plugins(plan) as plugins:
             if isinstance(job, DatasetJob):
                 jobs.prepare_dataset(job, plugins, status)

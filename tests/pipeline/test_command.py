@@ -68,6 +68,7 @@ def test_a_mistake_is_one_line(tmp_path):
 
 
 def test_download_prepares_datasets_and_nothing_else(tmp_path):
+    assert "needs no training" in reproduce(tmp_path, "quick", "download", "-n")
     on_a_terminal = {"TTY_COMPATIBLE": "1", "TERM": "xterm"}
     assert "runs done" not in reproduce(tmp_path, "quick", "download", **on_a_terminal)
     assert len(list(tmp_path.glob("results/cache/datasets/*/index.json"))) == 1

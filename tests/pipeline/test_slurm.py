@@ -1,5 +1,6 @@
 """Against a real SLURM on loopback, with two nodes and accounting, whose GPUs are dummies."""
 
+import json
 import os
 import re
 import shutil
@@ -69,6 +70,12 @@ def results_of(folder):
     )
 
 
+def may_use_gpus(folder):
+    """If so, runs ask for a GPU run's memory."""
+    header = folder / "results/cache/jobs/s/specs/header.json"
+    return json.loads(header.read_text())["may_use_gpus"]
+
+
 def site_profile(folder, *changes):
     profile = (ROOT / "profiles/slurm/config.yaml").read_text()
     for old, new in changes:
@@ -125,11 +132,29 @@ def test_a_job_that_can_never_start_fails_with_the_reason(tmp_path, cluster):
     named = [("gpu: 1", "gpu: 0"), ("# slurm_extra", "slurm_extra"), ("a100-80gb", "dummy-1gb")]
     profile = site_profile(tmp_path, ("partition: gpu", "partition: short"), *named)
     path = write_study(tmp_path, study())
-    options = [*profile, "--retries", 0, "--until", "federate"]
-    output = reproduce(tmp_path, path, *options, code=1, **cluster)
-    assert re.search("can never start: Partition(TimeLimit|Config)", output)
-    (job,) = jobs_in(cluster, tmp_path)
+    output = reproduce(tmp_path, path, *profile, "--until", "collect", code=1, **cluster)
+    (job,) = jobs_in(cluster, tmp_path)  # and no retry
     assert (job["JobState"], job["TresPerJob"]) == ("CANCELLED", "gres:gpu:dummy-1gb:1")
+    assert may_use_gpus(tmp_path)
+    cause = r"SLURM job \d+ can never start: Partition(TimeLimit|Config)\."
+    assert re.search(f"Failed: run main / D / IID / FedAvg / seed 0\n  cause: {cause}$", output)
+    assert "Reason:" not in output
+    status = fedstudy(tmp_path, "status")
+    assert re.search(f"seed 0 +failed .*{cause}", status)
+    assert "so_far" not in status
+
+
+def test_what_sbatch_refuses_is_named_for_a_run_and_for_a_users_rule(tmp_path, cluster):
+    (tmp_path / "mine.smk").write_text(
+        'rule mine:\n    output: "mine.txt"\n    resources: slurm_partition="nowhere"\n'
+        '    shell: "touch {output}"\n'
+    )
+    profile = site_profile(tmp_path, ("partition: gpu", "partition: nowhere"))
+    path = write_study(tmp_path, study(rules="mine.smk"))
+    options = ["collect", "mine", *profile, "--retries", 0]
+    output = reproduce(tmp_path, path, *options, code=1, **cluster)
+    assert re.search("(?i)rule mine failed: .*invalid partition", output)
+    assert re.search("(?i)cause: SLURM sbatch failed.*invalid partition", output.splitlines()[-1])
 
 
 def test_a_failed_query_or_a_forgotten_job_hangs_nothing(tmp_path, cluster):
@@ -166,6 +191,7 @@ def test_two_nodes_without_gpus_under_an_account(tmp_path, cluster):
     jobs = jobs_in(cluster, tmp_path)
     assert {job["NodeList"] for job in jobs} == {"node1", "node2"}
     assert {(job["Partition"], job.get("TresPerJob")) for job in jobs} == {("cpu", None)}
+    assert not may_use_gpus(tmp_path)
     billed = ["sacct", "--allocations", "--noheader", "--format=Account", "--jobs"]
     assert slurm(cluster, *billed, jobs[0]["JobId"]) == "test"
     assert len(results_of(tmp_path)) == 6
@@ -173,7 +199,7 @@ def test_two_nodes_without_gpus_under_an_account(tmp_path, cluster):
 
 def test_a_whole_study_inside_one_allocation(tmp_path, cluster):
     path = write_study(tmp_path, study(seeds=[0, 1]))
-    command = f"{ROOT}/reproduce {path} --profile gpu --until collect --config device=cpu"
+    command = f"{ROOT}/reproduce {path} --profile gpu -p --until collect --config device=cpu"
     request = [
         "sbatch",
         "--wait",

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from fedstudy.api.running import RunsFailedError, run
     from fedstudy.core.errors import UserError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 __all__ = ["RunsFailedError", "StudyResults", "UserError", "load", "run"]
 _MODULES = {
     "RunsFailedError": "fedstudy.api.running",

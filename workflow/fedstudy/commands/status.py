@@ -3,6 +3,7 @@
 from fedstudy.commands.finding import Found
 from fedstudy.planning.jobs import Jobs, RunJob
 from fedstudy.render.formats.widths import in_columns
+from fedstudy.running.jobs import SO_FAR
 from fedstudy.scheduling.watch import Outlook, RunState, Watch
 
 HEADINGS = ("Run", "State", "Round", "Score", "Time left", "")
@@ -15,7 +16,8 @@ def status_text(found: Found) -> str:
     lines = in_columns([HEADINGS, *(_row(run, outlook) for run in outlook.runs)])
     for path, status in watch.statuses().items():
         is_active = status.state == "running" and began
-        if path.parent.name != RunJob.rule and (is_active or status.state == "failed"):
+        is_other_rule = path.parent.name not in (RunJob.rule, SO_FAR)
+        if is_other_rule and (is_active or status.state == "failed"):
             lines.append(f"{status.title}: {status.state}. {status.message}".rstrip())
     state = "is running" if began else "is not running"
     return "\n".join([*lines, "", f"{plan.layout.folder} {state}: {outlook.line()}."])

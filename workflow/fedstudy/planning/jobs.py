@@ -26,6 +26,10 @@ class Job(Spec):
     layout: Layout
     reads: Reads = {}  # what planning saw its plug-ins read
 
+    @property
+    def status_file(self) -> Path:
+        return self.layout.status(self.rule, self.name)
+
     def links(self) -> dict[Path, Path]:
         """The outputs that its rule declares, each with the cached file that it stands for."""
         raise NotImplementedError

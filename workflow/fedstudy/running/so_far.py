@@ -44,5 +44,5 @@ def draw_so_far(plan: Plan, *, is_running: bool) -> None:
 def _why_missing(jobs: Jobs, entry: Entry) -> str:
     """Without the cause, which may hold a path that the study's folder must not give away."""
     job = jobs.runs[entry.run]
-    status = Status.read(job.layout.status(job.rule, job.name))
+    status = Status.read(job.status_file)
     return "failed" if status and status.state == "failed" else "unfinished"

@@ -14,9 +14,8 @@ from fedstudy.core.locations import ROOT, STUDY_VARIABLE, bundled_studies, study
 STUDY_SUFFIXES = (".yaml", ".yml")
 RULES = ("all", "download", "collect", "summarise", "tables", "figures", "page")
 SETS_CORES = re.compile(r"-[cj](\d*|all)|--(cores|jobs)(=.*)?")
-# A cluster's refusals are shown only in Snakemake's full output.
 WANTS_DETAIL = re.compile(
-    r"-[a-zA-Z]*[npq][a-zA-Z]*|--(dry-?run|quiet|verbose|printshellcmds|profile|executor)(=.*)?"
+    r"-[a-zA-Z]*[npq][a-zA-Z]*|--(dry-?run|quiet|verbose|printshellcmds)(=.*)?"
 )
 
 

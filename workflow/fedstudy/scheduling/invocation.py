@@ -127,12 +127,24 @@ class Invocation:
                 for place, label in enumerate(plan.study.strategies)
                 if any(entry.is_for_tuning and entry.strategy == label for entry in plan.entries)
             ],
-            may_use_gpus=plan.study.device != "cpu" and (GPU_DRIVER.exists() or not self.is_local),
+            may_use_gpus=self._may_use_gpus(),
             plan_key=plan.key,
             command_id=command_id,
         )
         finished = links.link_finished(self.jobs)
         return JobGraph(header, self.jobs, lambda: finished - self._forced_jobs())
+
+    def _may_use_gpus(self) -> bool:
+        """A cluster's jobs may, unless its profile has `gpu: 0` and no other way to ask for one."""
+        device = self.plan.study.device
+        if device != "auto":
+            return device == "cuda"
+        if self.is_local:
+            return GPU_DRIVER.exists()
+        asked = dict(self.workflow.resource_settings.overwrite_resources.get(RunJob.rule, {}))
+        gpus = asked.get("gpu")
+        wants_none = gpus is not None and not gpus.is_evaluable() and gpus.value == 0
+        return not wants_none or "gres" in asked or "slurm_extra" in asked
 
     def _forced_jobs(self) -> set[str]:
         """The names of the jobs that are to be done again, even though they may be finished."""
@@ -222,8 +234,8 @@ class Invocation:
             spec = job.model_copy(update={"redo": header.command_id}) if is_redone else job
             files[layout.spec(job.rule, job.name)] = spec.model_dump_json()
             if is_redone:  # or its old result would count as done
-                status = Status(job.title, log="", state="waiting")
-                files[layout.status(job.rule, job.name)] = status.as_json()
+                log = str(layout.log(job.rule, job.name))
+                files[job.status_file] = Status(job.title, log, state="waiting").as_json()
         for path, text in files.items():
             write(path, text.encode(), durable=False)
         os.environ[CODE_VARIABLE] = str(layout.code.absolute())
@@ -246,7 +258,17 @@ class Invocation:
             print(final_message(self.folder.path), file=sys.stdout if self.progress else sys.stderr)
 
     def _show_forecast(self) -> None:
-        if self.workflow.scheduler:  # which --dag and --summary do without
-            forecast = Forecast(self.jobs, self.graph.settled, self._forced_jobs())
-            cores = self.workflow.resource_settings.cores if self.is_local else None
-            print(f"\n{forecast.text(cores=cores, on_gpu=self.graph.header.may_use_gpus)}")
+        if not self.workflow.scheduler:  # which --dag and --summary do without
+            return
+        planned = self.workflow.dag.needrun_jobs(exclude_finished=False)
+        trains = any(job.rule.name in TRAINING_RULES for job in planned)
+        if not trains and not self._has_all_runs():  # as with the target `download`
+            print("\nRuns to do: none, since this target needs no training.")
+            return
+        forecast = Forecast(self.jobs, self.graph.settled, self._forced_jobs())
+        cores = self.workflow.resource_settings.cores if self.is_local else None
+        print(f"\n{forecast.text(cores=cores, on_gpu=self.graph.header.may_use_gpus)}")
+
+    def _has_all_runs(self) -> bool:
+        needed = (self.jobs.runs[entry.run] for entry in needed_entries(self.plan))
+        return all(job.name in self.graph.settled for job in needed)

@@ -8,13 +8,16 @@ import sys
 import time
 from dataclasses import replace
 from itertools import count
+from pathlib import Path
 from threading import Event, Thread
+from typing import Any
 
 from fedstudy.core.files import write
 from fedstudy.planning.jobs import Jobs, RunJob
 from fedstudy.running.status import Status
 from fedstudy.scheduling.bar import Bar, is_on_terminal
 from fedstudy.scheduling.launcher import launcher_command
+from fedstudy.scheduling.slurm import cause_in
 from fedstudy.scheduling.watch import Outlook, Watch
 
 BAR_SECONDS = 0.5  # between drawings of the bar
@@ -83,17 +86,29 @@ class Progress:
     def _is_worth_showing(self, record: logging.LogRecord) -> bool:
         """`failures` says why a job of ours failed, where Snakemake would only show its command."""
         if getattr(record, "event", None) == JOB_ERROR:
-            self._note_failure(list(map(str, getattr(record, "log", []))))
+            self._note_failure(record)
         text = str(record.msg)
         is_failed_job = "CalledProcessError" in text and self._launcher in text
         return not (self.is_interrupted or is_failed_job)
 
-    def _note_failure(self, logs: list[str]) -> None:
-        """A job that was killed could not say so in its status file."""
-        for path, status in self.watch.statuses().items():
-            if status.log in logs and status.state == "running" and not self.is_interrupted:
-                killed = replace(status, state="failed", message=KILLED)
-                write(path, killed.as_json().encode(), durable=False)
+    def _note_failure(self, record: Any) -> None:
+        """A job that was killed, or never started, could not say so in its status file."""
+        if self.is_interrupted:
+            return
+        logs = list(map(str, record.log))
+        cause = cause_in(record.rule_msg or "")  # only a cluster gives one
+        with_logs = " ".join([cause or KILLED, *(f"See {log}" for log in logs if _has_text(log))])
+        runs = {run.job.status_file: run.status for run in self.watch.runs()}
+        statuses = runs | self.watch.statuses()
+        own = {path: status for path, status in statuses.items() if status.log in logs}
+        for path, status in own.items():
+            if status.state in ("waiting", "running"):
+                # If the job never reached our code, only the cluster's own log can say why.
+                message = with_logs if status.state == "waiting" else cause or KILLED
+                failed = replace(status, state="failed", message=message)
+                write(path, failed.as_json().encode(), durable=False)
+        if cause and not own:  # a rule of the user's
+            self._say_once([f"rule {record.rule_name} failed: {with_logs}"])
         self._say_failures()
 
     def _say_failures(self) -> None:
@@ -145,6 +160,12 @@ class Progress:
         return found
 
 
+def _has_text(log: str) -> bool:
+    """Snakemake leaves an empty log for a job that never started."""
+    return Path(log).is_file() and Path(log).stat().st_size > 0
+
+
 def _failure(status: Status) -> str:
     cause = status.message if status.state == "failed" else KILLED
-    return f"Failed: {status.title}\n  cause: {cause}\n  log: {status.log}"
+    log = f"\n  log: {status.log}" if _has_text(status.log) else ""
+    return f"Failed: {status.title}\n  cause: {cause}{log}"

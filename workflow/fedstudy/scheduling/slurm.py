@@ -16,8 +16,10 @@ FAILED = re.compile(
 # Reasons for pending that no amount of waiting will lift
 HOPELESS = re.compile(
     r"BadConstraints|Invalid(Account|QOS)|(Account|QOS)NotAllowed|PartitionConfig|PartitionTimeLimit"
-    r"|MaxMemPerLimit|(Assoc|QOS)(Max\w+PerJob|Min)\w*|launch failed requeued held"
+    r"|MaxMemPerLimit|(Assoc|QOS)(Max\w+PerJob|Min)\w*"
 )
+HELD = "launch failed requeued held"  # nor this one, but a new job may get a sounder node
+BEYOND_THE_CAUSE = re.compile("sbatch call:|For further error details")
 QUERY_SECONDS = 60
 
 
@@ -42,9 +44,11 @@ async def check_active_jobs(executor: Any, jobs: list[Any]) -> AsyncIterator[Any
         log = job.aux["slurm_logfile"]
         # SLURM forgets a job a few minutes after its end. Its outputs then show how it went.
         state, reason = listed.get(job.external_jobid, ("FORGOTTEN", ""))
-        can_never_start = state == "PENDING" and HOPELESS.fullmatch(reason)
+        can_never_start = state == "PENDING" and (reason == HELD or HOPELESS.fullmatch(reason))
         if can_never_start:
             subprocess.run(["scancel", *clusters, job.external_jobid], check=False)
+            if reason != HELD:
+                _rule_out_retries(job.job)
         if can_never_start or FAILED.fullmatch(state):
             outcome = f"can never start: {reason}" if can_never_start else f"ended as {state}"
             message = f"SLURM job {job.external_jobid} {outcome}. "
@@ -56,6 +60,16 @@ async def check_active_jobs(executor: Any, jobs: list[Any]) -> AsyncIterator[Any
                 log.unlink(missing_ok=True)
         else:
             yield job
+
+
+def _rule_out_retries(job: Any) -> None:
+    """They would only ask for more. Setting `attempt` would also change what the job holds."""
+    job._attempt = job.restart_times + 1
+
+
+def cause_in(report: str) -> str:
+    """An executor's report of a failed job on one line, without its command and general advice."""
+    return " ".join(BEYOND_THE_CAUSE.split(report)[0].split())
 
 
 def _states(name: str, clusters: list[str]) -> dict[str, tuple[str, str]]:

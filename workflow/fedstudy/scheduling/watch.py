@@ -68,7 +68,7 @@ class Watch:
         for entry in self._needed_entries():
             if entry.run not in states:
                 job = self.jobs.runs[entry.run]
-                status = self._status(job, statuses.get(job.layout.status(job.rule, job.name)))
+                status = self._status(job, statuses.get(job.status_file))
                 metric = self.plan.study.datasets[entry.dataset].scored_by.score
                 score = score_text(status.score, metric)
                 states[entry.run] = RunState(entry, job, status, self._usual(job, status), score)
