@@ -1,5 +1,5 @@
 # The default study, config.yaml, with eight seeds and the control runs that three claims need.
-# It gave results/reference: see docs/checks.md.
+# It has not been run in full: results/reference has three seeds and no control runs.
 name: replication
 seeds: [0, 1, 2, 3, 4, 5, 6, 7]
 
