@@ -14,10 +14,11 @@ from fedstudy.training.engines.gpu import block_kernels
 
 MOST_CHANNELS = 64  # a program holds all of a block's channels in its registers
 SMALLEST_TILE = 16  # that Triton multiplies
-# What one program takes on, and how many warps it has for that
-FORWARD = {"CELLS_TILE": 32, "TAPS_TILE": 16, "num_warps": 4}
-WEIGHT_GRADIENTS = {"CELLS_TILE": 8, "TAPS_TILE": 32, "num_warps": 2}
-IMAGE_GRADIENTS = {"PIXELS_TILE": 64, "OUTPUTS_TILE": 16, "num_warps": 2}
+# What one program takes on. Small ones did best on an H200, for the paper's two CNNs.
+FORWARD = {"CELLS_TILE": 16, "TAPS_TILE": 16}
+WEIGHT_GRADIENTS = {"CELLS_TILE": 4, "TAPS_TILE": 32}
+IMAGE_GRADIENTS = {"PIXELS_TILE": 64, "OUTPUTS_TILE": 16, "num_warps": 2, "num_stages": 1}
+OUTPUTS_IN_A_WARP = 32  # the sums for more would overflow its registers
 CELLS_IN_A_SHARE = 64
 MOST_SHARES = 128
 
@@ -65,7 +66,7 @@ class Block(torch.autograd.Function):
         programs = (cdiv(examples * height * width, FORWARD["CELLS_TILE"]), clients)
         block_kernels.forward[programs](
             images, weight, bias, pooled, winners, examples,
-            **sizes, OUTPUTS_TILE=_tile(sizes["OUTPUTS"]), **FORWARD,
+            **sizes, **_holding(sizes["OUTPUTS"]), **FORWARD,
         )  # fmt: skip
         context.save_for_backward(images, weight, winners)
         return pooled
@@ -90,7 +91,7 @@ def _weight_gradients(
     programs = (count, cdiv(taps_and_bias, WEIGHT_GRADIENTS["TAPS_TILE"]), clients)
     block_kernels.weight_gradients[programs](
         images, errors, winners, *shares.split(lengths, dim=1), examples, sum(lengths),
-        **_sizes(images, weight), OUTPUTS_TILE=_tile(outputs), **WEIGHT_GRADIENTS,
+        **_sizes(images, weight), **_holding(outputs), **WEIGHT_GRADIENTS,
     )  # fmt: skip
     of_weight, of_bias = shares.sum(dim=0).split(lengths)
     return of_weight.view_as(weight), of_bias.view(clients, outputs)
@@ -120,6 +121,11 @@ def _sizes(images: Tensor, weight: Tensor) -> dict[str, int]:
         "POOLED_HEIGHT": (height - size + 1) // 2,
         "POOLED_WIDTH": (width - size + 1) // 2,
     }
+
+
+def _holding(outputs: int) -> dict[str, int]:
+    """For a program that holds the sums of all a block's outputs."""
+    return {"OUTPUTS_TILE": _tile(outputs), "num_warps": cdiv(_tile(outputs), OUTPUTS_IN_A_WARP)}
 
 
 def _tile(channels: int) -> int:
