@@ -1,5 +1,6 @@
 """What a round holds in memory for each client, and rules that work a block at a time."""
 
+import gc
 import tracemalloc
 from fractions import Fraction
 
@@ -17,6 +18,15 @@ MODEL_BYTES = 4 * 197_803  # of `mlp`, for three classes
 ALIE = {"attacks": {"A": {"kind": "alie", "fraction": 0.2}}}
 
 
+@pytest.fixture
+def no_collections():
+    """When Python collects depends on earlier tests. The worst case is that it never does."""
+    gc.disable()
+    yield
+    gc.enable()
+
+
+@pytest.mark.usefixtures("no_collections")
 @pytest.mark.parametrize(
     ("keys", "most"),
     [
@@ -24,6 +34,7 @@ ALIE = {"attacks": {"A": {"kind": "alie", "fraction": 0.2}}}
         (only("fednova"), 1.5),
         (only("feddyn"), 1.5),
         (only("dp-fixed"), 1.5),
+        (only("dp-adaptive-flower", clipped_count_stddev=1), 1.5),
         (only("fedavg", compression={"kind": "quantize"}), 1.5),
         (only("scaffold"), 3),
         (only("fedmedian"), 3),

@@ -6,6 +6,7 @@ from typing import Any
 from flwr.app import ArrayRecord, Message
 from flwr.serverapp.strategy import DifferentialPrivacyServerSideAdaptiveClipping, FedAvg
 
+from fedstudy.strategies.clipped_replies import ready_for_clipping
 from fedstudy.strategies.common import ANY_NODES, Aggregate
 
 
@@ -22,6 +23,7 @@ class FlowerAdaptiveClipping(DifferentialPrivacyServerSideAdaptiveClipping):
         self.clip_norm_lr = -self.clip_norm_lr
 
     def aggregate_train(self, server_round: int, replies: Iterable[Message]) -> Aggregate:
+        replies = [ready_for_clipping(reply) for reply in replies]
         arrays, metrics = super().aggregate_train(server_round, replies)
         return super()._add_noise_to_aggregated_arrays(arrays) if arrays else arrays, metrics
 

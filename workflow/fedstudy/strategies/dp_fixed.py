@@ -18,6 +18,7 @@ from fedstudy.federation.messages import (
     to_record,
     views_of,
 )
+from fedstudy.strategies.clipped_replies import ready_for_clipping
 from fedstudy.strategies.common import Aggregate
 
 
@@ -67,7 +68,8 @@ class FixedClipping(DifferentialPrivacyServerSideFixedClipping):
                 self.missing += 1
             elif is_zero or norm <= self.clipping_norm:
                 self.unclipped += 1
-            cleaned.append(as_reply(start if is_zero else parameters_of(reply)))
+            model = start if is_zero else parameters_of(reply)
+            cleaned.append(ready_for_clipping(as_reply(model)))
             free_parameters(reply)  # so that memory holds each model only once
         return cleaned
 
