@@ -15,6 +15,7 @@ from helpers import (
     SLOW,
     fedstudy,
     finish,
+    lasting,
     logs,
     numbers,
     reproduce,
@@ -125,6 +126,22 @@ def test_a_run_survives_cancelling_preemption_and_a_time_limit(lab, cluster):
     assert "e.D.IID.S.seed-0" in first["Comment"]
     assert (first["TimeLimit"], second["TimeLimit"]) == ("00:11:00", "00:22:00")
     assert int(second["MinMemoryNode"][:-1]) == 2 * int(first["MinMemoryNode"][:-1]) < 8000
+
+
+def test_a_job_that_is_killed_on_its_last_attempt_ends_the_command_with_the_reason(lab, cluster):
+    lab.write("slow.py", SLOW)
+    lab.write("hold", "")
+    keys = {"strategies": {"S": "slow.py:Slow"}, **lasting(4)}
+    options = ["--profile", "slurm", *QUICKLY, "--retries", 0, "--until", "federate"]
+    path = write_study(lab.folder, study(**keys))
+    running = start(lab.folder, path, *options, "--config", "device=cpu", **cluster)
+    wait_for(lambda: "round 2/4" in logs(lab.folder) or running.poll() is not None)
+    (job,) = jobs_in(cluster, lab.folder)
+    slurm(cluster, "scancel", job["JobId"])
+    title, cause, log = finish(running, code=1).splitlines()[-3:]
+    assert title == "Failed: run main / D / IID / S / seed 0"
+    assert re.match(f"  cause: .*{job['JobId']}.*CANCELLED", cause)
+    assert "round 2/4" in (lab.folder / log.removeprefix("  log: ")).read_text()
 
 
 def test_a_job_that_can_never_start_fails_with_the_reason(tmp_path, cluster):

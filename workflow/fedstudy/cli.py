@@ -57,7 +57,7 @@ def main() -> None:
 
 def _collect_garbage_rarely() -> None:
     """Searching the libraries' objects for garbage would take a quarter of a short command."""
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)  # more objects than Snakemake and a study make as they load
     atexit.register(gc.freeze)  # Python searches them all once more as it exits
 
 

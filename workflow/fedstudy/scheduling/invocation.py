@@ -188,8 +188,9 @@ class Invocation:
         if not self._uses_conda():
             start_servers(self.plan.layout, self._due_rules())
 
-    def _due_rules(self) -> set[str]:
-        return {job.rule.name for job in self.workflow.dag.needrun_jobs()}
+    def _due_rules(self, *, exclude_finished: bool = True) -> set[str]:
+        jobs = self.workflow.dag.needrun_jobs(exclude_finished=exclude_finished)
+        return {job.rule.name for job in jobs}
 
     def _uses_conda(self) -> bool:
         methods = self.workflow.deployment_settings.deployment_method
@@ -260,8 +261,8 @@ class Invocation:
     def _show_forecast(self) -> None:
         if not self.workflow.scheduler:  # which --dag and --summary do without
             return
-        planned = self.workflow.dag.needrun_jobs(exclude_finished=False)
-        trains = any(job.rule.name in TRAINING_RULES for job in planned)
+        # A dry run ends with all its jobs marked as finished.
+        trains = self._due_rules(exclude_finished=False) & TRAINING_RULES
         if not trains and not self._has_all_runs():  # as with the target `download`
             print("\nRuns to do: none, since this target needs no training.")
             return
