@@ -31,7 +31,7 @@ dependencies:
       - editables==0.6
       - fastapi==0.138.2
       - fastjsonschema==2.23.0
-      - filelock==4.7.0
+      - filelock==4.8.0
       - flwr==1.47.0
       - fonttools==4.69.1
       - fsspec==2027.1.0
@@ -70,7 +70,7 @@ dependencies:
       - pandas==3.1.2
       - pathspec==1.1.1
       - pillow==13.1.0
-      - platformdirs==4.16.0
+      - platformdirs==4.17.0
       - pluggy==1.7.0
       - prompt-toolkit==3.0.53
       - protobuf==6.33.6
