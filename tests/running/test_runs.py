@@ -138,13 +138,17 @@ def test_divergence_is_a_result(lab, kind):
     assert rows[-1]["loss"] == math.inf
 
 
-def test_memory_stays_flat_over_300_rounds(lab):
+def test_memory_stays_flat_over_300_rounds(lab, monkeypatch):
     write_npz(lab.folder / "d.npz", count=12)
     used = []
-    with lab.simulation(strategies={"S": {"kind": "fedadam"}}, **lasting(1, clients=2)) as running:
-        for number in range(1, 301):
-            running.play_round(number)
-            used.append(psutil.Process().memory_info().rss)
+    play = Simulation.play_round
+
+    def measured(*arguments):
+        used.append(psutil.Process().memory_info().rss)
+        return play(*arguments)
+
+    monkeypatch.setattr(Simulation, "play_round", measured)
+    lab.run(strategies={"S": {"kind": "fedadam"}}, **lasting(300, clients=2, eval_every=10))
     assert used[-1] - used[50] < 30e6  # keeping one model a round would add 80 MB
 
 
