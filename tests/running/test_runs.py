@@ -148,7 +148,7 @@ def test_memory_stays_flat_over_300_rounds(lab, monkeypatch):
         return play(*arguments)
 
     monkeypatch.setattr(Simulation, "play_round", measured)
-    lab.run(strategies={"S": {"kind": "fedadam"}}, **lasting(300, clients=2, eval_every=10))
+    lab.run(strategies={"S": {"kind": "fedadam"}}, **lasting(300, clients=2))
     assert used[-1] - used[50] < 30e6  # keeping one model a round would add 80 MB
 
 
