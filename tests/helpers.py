@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from warm_python import warm_python
 
 from fedstudy.core.errors import UserError
 from fedstudy.core.plugins import Plugins
@@ -34,6 +35,7 @@ from fedstudy.study.fields import StudyMistakeError
 ROOT = Path(__file__).parents[1]
 MODELS = ROOT / "studies" / "plugins" / "models.py"
 SGD = {"optimizer": "sgd", "lr": 0.02, "batch_size": 16}
+REAL_PYTHON = {"FEDSTUDY_PYTHON": sys.executable}  # for a command whose processes get signals
 # Plug-ins: one waits in round 3 while a file called "hold" exists, and one fails.
 SLOW = """
 import os, time
@@ -215,7 +217,7 @@ def start(folder, *arguments, root=ROOT, **variables):
         [root / "reproduce", *map(str, arguments)],
         cwd=folder,
         env=environment
-        | {"FEDSTUDY_PYTHON": sys.executable, "CUDA_VISIBLE_DEVICES": ""}
+        | {"FEDSTUDY_PYTHON": warm_python(), "CUDA_VISIBLE_DEVICES": ""}
         | variables,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -241,7 +243,7 @@ def reproduce(folder, *arguments, code=0, **options):
 def fedstudy(folder, *arguments, code=0, typed=""):
     """Any of the commands, with `typed` as its input. Returns all that it printed."""
     done = subprocess.run(
-        [sys.executable, "-P", "-m", "fedstudy", *map(str, arguments)],
+        [warm_python(), "-P", "-m", "fedstudy", *map(str, arguments)],
         cwd=folder,
         env=os.environ | {"PYTHONPATH": str(ROOT / "workflow"), "CUDA_VISIBLE_DEVICES": ""},
         input=typed,

@@ -2,13 +2,13 @@
 
 import os
 import re
-import sys
 import time
 
 import pexpect
 import pyte
 import pytest
 from helpers import (
+    REAL_PYTHON,
     ROOT,
     SLOW,
     fedstudy,
@@ -34,7 +34,7 @@ class Terminal:
     """./reproduce on a terminal, whose screen is worked out by an emulator."""
 
     def __init__(self, folder, *arguments):
-        environment = os.environ | {"FEDSTUDY_PYTHON": sys.executable, "TERM": "xterm"}
+        environment = os.environ | REAL_PYTHON | {"TERM": "xterm"}
         self.process = pexpect.spawn(
             str(ROOT / "reproduce"), list(arguments), cwd=folder, env=environment
         )

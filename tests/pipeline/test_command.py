@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 from helpers import (
+    REAL_PYTHON,
     ROOT,
     SLOW,
     copy_checkout,
@@ -24,6 +25,7 @@ from helpers import (
     write_study,
 )
 from snakemake.cli import get_argument_parser
+from warm_python import warm_python
 
 from fedstudy.analysis.results import read_csv
 from fedstudy.core.files import lock
@@ -45,7 +47,7 @@ def test_the_paper_plans_192_runs(tmp_path):
 
 def test_plain_snakemake_never_leaks_the_paper_into_a_study(tmp_path):
     command = [
-        sys.executable,
+        warm_python(),
         "-m",
         "snakemake",
         "-n",
@@ -96,7 +98,7 @@ def test_after_a_kill_the_same_command_carries_on(lab, victim):
     (folder / "slow.py").write_text(SLOW)
     expected = numbers(lab.run("unbroken", **keys))
     (folder / "hold").touch()
-    first = start(folder, "s.yaml", *ONLY_RUNS)
+    first = start(folder, "s.yaml", *ONLY_RUNS, **REAL_PYTHON)
     try:
         wait_for(lambda: "round 2/4" in logs(folder))
         if victim == "everything":  # checking this once is enough
@@ -256,7 +258,7 @@ def test_a_read_only_checkout(tmp_path):
     """
     done = subprocess.run(
         ["unshare", "--mount", "--map-root-user", "sh", "-c", script],
-        env=os.environ | {"FEDSTUDY_PYTHON": sys.executable},
+        env=os.environ | REAL_PYTHON,
         capture_output=True,
         text=True,
         check=True,
@@ -269,7 +271,8 @@ def test_a_read_only_checkout(tmp_path):
 
 def test_an_early_ctrl_c_is_quiet(tmp_path):
     (tmp_path / "p.py").write_text("import time\nopen('began', 'w').close()\ntime.sleep(600)")
-    running = start(tmp_path, write_study(tmp_path, study(strategies={"S": "p.py:S"})))
+    path = write_study(tmp_path, study(strategies={"S": "p.py:S"}))
+    running = start(tmp_path, path, **REAL_PYTHON)
     wait_for((tmp_path / "began").exists)
     os.killpg(running.pid, signal.SIGINT)
     assert "Traceback" not in finish(running, code=-signal.SIGINT)
@@ -304,7 +307,7 @@ def test_ctrl_c_stops_the_jobs_and_says_only_that(tmp_path):
     (tmp_path / "slow.py").write_text(SLOW)
     (tmp_path / "hold").touch()
     keys = {"strategies": {"S": "slow.py:Slow"}, "experiments": {"e": {"clients": 3, "rounds": 4}}}
-    running = start(tmp_path, write_study(tmp_path, study(**keys)))
+    running = start(tmp_path, write_study(tmp_path, study(**keys)), **REAL_PYTHON)
     wait_for(lambda: "round 2/4" in logs(tmp_path))
     os.killpg(running.pid, signal.SIGINT)
     output = finish(running, code=1)

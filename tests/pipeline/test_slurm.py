@@ -5,12 +5,12 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 from helpers import (
+    REAL_PYTHON,
     ROOT,
     SLOW,
     fedstudy,
@@ -95,7 +95,7 @@ def test_a_run_survives_cancelling_preemption_and_a_time_limit(lab, cluster):
     (folder / "hold").touch()
     profile = site_profile(folder, ("retries: 2", "retries: 3"))
     options = ["--until", "collect", "--config", "device=cpu"]
-    running = start(folder, "s.yaml", *profile, *options, **cluster)
+    running = start(folder, "s.yaml", *profile, *options, **cluster, **REAL_PYTHON)
 
     def attempt(number):
         """Its id, once it runs."""
@@ -134,7 +134,7 @@ def test_a_job_that_is_killed_on_its_last_attempt_ends_the_command_with_the_reas
     keys = {"strategies": {"S": "slow.py:Slow"}, **lasting(4)}
     options = ["--profile", "slurm", *QUICKLY, "--retries", 0, "--until", "federate"]
     path = write_study(lab.folder, study(**keys))
-    running = start(lab.folder, path, *options, "--config", "device=cpu", **cluster)
+    running = start(lab.folder, path, *options, "--config", "device=cpu", **cluster, **REAL_PYTHON)
     wait_for(lambda: "round 2/4" in logs(lab.folder) or running.poll() is not None)
     (job,) = jobs_in(cluster, lab.folder)
     slurm(cluster, "scancel", job["JobId"])
@@ -227,7 +227,7 @@ def test_a_whole_study_inside_one_allocation(tmp_path, cluster):
         "--wrap",
         command,
     ]
-    slurm(cluster | {"FEDSTUDY_PYTHON": sys.executable}, *request, cwd=tmp_path, timeout=300)
+    slurm(cluster | REAL_PYTHON, *request, cwd=tmp_path, timeout=300)
     assert len(jobs_in(cluster, tmp_path)) == 1
     output = next(tmp_path.glob("slurm-*.out")).read_text()
     assert "Provided cores: 2" in output

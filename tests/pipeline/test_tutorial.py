@@ -3,9 +3,9 @@
 import os
 import re
 import subprocess
-import sys
 
 from helpers import ROOT, require
+from warm_python import warm_python
 
 from fedstudy.analysis.results import read_csv
 
@@ -17,7 +17,7 @@ def test_it_leads_from_a_csv_file_to_a_table_in_a_paper(tmp_path):
     for name, text in re.findall(r"Save this as `(.*?)`.*?```\w+\n(.*?)```", PAGE, re.DOTALL):
         (tmp_path / name).write_text(text)
     commands = "".join(re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL))
-    script = f'fedstudy() {{ "{sys.executable}" -P -m fedstudy "$@"; }}\n{commands}'
+    script = f'fedstudy() {{ "{warm_python()}" -P -m fedstudy "$@"; }}\n{commands}'
     environment = os.environ | {"CLONE": str(ROOT), "PYTHONPATH": str(ROOT / "workflow")}
     subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=environment, check=True)
 

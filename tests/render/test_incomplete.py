@@ -11,6 +11,7 @@ from fedstudy.analysis.results import CELL, Results, read_csv
 from fedstudy.render.formats.table import BLANK
 from fedstudy.running.stages import contents_of
 
+pytestmark = pytest.mark.xdist_group("incomplete")
 STUDY = {
     "datasets": {"A": {"kind": "mnist"}, "B": {"kind": "fashion-mnist"}},
     "distributions": {"mild": {"kind": "dirichlet"}, "harsh": {"kind": "dirichlet", "alpha": 0.1}},

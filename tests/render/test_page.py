@@ -9,6 +9,7 @@ from playwright.sync_api import sync_playwright
 
 from fedstudy.render.contents import FIGURES
 
+pytestmark = pytest.mark.xdist_group("page")  # so that one worker draws it
 MARKUP = '</script><b id="mine">&amp;'
 LABELS = ["FedAvg", MARKUP, "联邦平均", *(f"Method {n}" for n in range(3, 50))]
 STUDY = {

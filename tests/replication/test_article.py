@@ -16,6 +16,7 @@ from fedstudy.replication.claims import ACCURACY
 from fedstudy.running.outputs import declared_outputs
 from fedstudy.running.stages import contents_of
 
+pytestmark = pytest.mark.xdist_group("article")
 STATED = {
     "main": {"clients": 10, "rounds": 25},
     "scale": {"clients": 20, "rounds": 50, "datasets": ["MNIST"]},

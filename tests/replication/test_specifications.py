@@ -14,6 +14,7 @@ from fedstudy.running.export import export
 from fedstudy.running.outputs import declared_outputs
 from fedstudy.study.schema import Study
 
+pytestmark = pytest.mark.xdist_group("specifications")
 MEGABYTE = 1_000_000
 
 
