@@ -29,7 +29,7 @@ from pathlib import Path
 from types import ModuleType
 
 LIBRARIES = [
-    *("torch._dynamo", "numba", "flwr.serverapp.strategy", "flwr.clientapp.mod"),
+    *("torch", "numba", "flwr.serverapp.strategy", "flwr.clientapp.mod"),
     *("snakemake.cli", "snakemake.workflow", "snakemake_executor_plugin_slurm"),
     *("seaborn", "scipy.stats"),
 ]
@@ -66,8 +66,8 @@ def warm_python():
 
 def hand_over(address, arguments):
     """Run `python arguments` in a fork of the server, and end with its exit status."""
-    numbers = [n for n in range(MOST_OPEN_FILES) if os.path.exists(f"/proc/self/fd/{n}")]
-    request = [numbers, arguments, os.getcwd(), dict(os.environ)]
+    numbers = [n for n in range(MOST_OPEN_FILES) if Path(f"/dev/fd/{n}").exists()]
+    request = [numbers, arguments, str(Path.cwd()), dict(os.environ)]
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect(address)
         socket.send_fds(connection, [b"\0"], numbers)

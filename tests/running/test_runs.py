@@ -13,7 +13,6 @@ from fedstudy.core.errors import UserError
 from fedstudy.federation.simulation import Simulation
 from fedstudy.planning.jobs import Jobs
 from fedstudy.running import checkpoints, jobs, run
-from fedstudy.study.robust_rules import ROBUST_RULES
 from fedstudy.study.strategies import STRATEGIES
 
 SKEWED = {"skew": {"kind": "dirichlet"}}
@@ -58,9 +57,8 @@ def test_an_interrupted_then_lengthened_run_is_the_same_run(lab, kind, monkeypat
         "distributions": SKEWED,
         "participation": 0.8,
     }
-    clients = 9 if kind in ROBUST_RULES else 5  # with too few, a robust rule skips the round
-    write_npz(lab.folder / "d.npz", count=24 * clients, shape=(8, 8))
-    whole = lab.model("whole", **keys, **lasting(4, clients=clients))
+    write_npz(lab.folder / "d.npz", shape=(8, 8))
+    whole = lab.model("whole", **keys, **lasting(4, clients=9))
     play = Simulation.play_round
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(run, "CHECKPOINT_SHARE", math.inf)
@@ -69,9 +67,9 @@ def test_an_interrupted_then_lengthened_run_is_the_same_run(lab, kind, monkeypat
             "play_round",
             lambda self, n, last: play(self, n, last) if n < 2 else throw(KeyboardInterrupt),
         )
-        lab.run(**keys, **lasting(3, clients=clients))
-    lab.run(**keys, **lasting(3, clients=clients))
-    resumed = lab.model(**keys, **lasting(4, clients=clients))
+        lab.run(**keys, **lasting(3, clients=9))
+    lab.run(**keys, **lasting(3, clients=9))
+    resumed = lab.model(**keys, **lasting(4, clients=9))
     printed = capsys.readouterr().out
     assert "resuming after round 1/3" in printed
     assert "resuming after round 3/4" in printed
