@@ -24,14 +24,21 @@ import sys
 import tempfile
 import threading
 import traceback
+import weakref
 from functools import cache
 from pathlib import Path
 from types import ModuleType
 
 LIBRARIES = [
-    *("torch", "numba", "flwr.serverapp.strategy", "flwr.clientapp.mod"),
-    *("snakemake.cli", "snakemake.workflow", "snakemake_executor_plugin_slurm"),
-    *("seaborn", "scipy.stats"),
+    "flwr.clientapp.mod",
+    "flwr.serverapp.strategy",
+    "numba",
+    "scipy.stats",
+    "seaborn",
+    "snakemake.cli",
+    "snakemake.workflow",
+    "snakemake_executor_plugin_slurm",
+    "torch",
 ]
 MOST_OPEN_FILES = 64
 KILLED = 128 + signal.SIGKILL
@@ -82,6 +89,8 @@ def serve(descriptor, stand_in):
     gc.disable()
     for name in LIBRARIES:
         importlib.import_module(name)
+    for finalizer in weakref.finalize._registry:
+        finalizer.atexit = False  # each fork would otherwise take torch's operators apart
     gc.freeze()
     gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for the forks
