@@ -68,7 +68,9 @@ def test_the_article_agrees_with_the_paper_where_the_paper_is_right(tmp_path):
     assert "is contradicted" not in text
     assert "departs from what the original states" not in text
     assert "played no part in the choice" in text
-    assert re.search("It is the clients' settings for [^.]*whether skewed data lowers", text)
+    assert re.search(r"That is the clients' settings for \d+ claims", text)
+    assert re.search(r"Only \\emph\{Slow\} shows [^.]*that skewed data lowers", text)
+    assert re.search(r"to 16 under \\emph\{Slow\}", text)
 
 
 def test_the_article_disagrees_where_the_paper_is_wrong(tmp_path):

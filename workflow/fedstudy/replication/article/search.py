@@ -1,6 +1,6 @@
 """The project's published specification analysis, which chose the default study's settings."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from fedstudy.analysis.results import Results
 from fedstudy.core.locations import SPECIFICATIONS
@@ -29,8 +29,12 @@ class Search:
         self.always = self.report.groups.get(ALWAYS, [])
         self.sometimes = self.report.groups.get(SOMETIMES, [])
         self.never = self.report.groups.get(NEVER, [])
-        self.fewest_shown = self.judged["claims_shown"].min()
-        self.most_shown = self.judged["claims_shown"].max()
+        counts = self.report.shown.sum()
+        self.most_shown = counts.max()
+        self.shown_by_set = {
+            label: (counts[names].min(), counts[names].max())
+            for label, names in self.report.names.items()
+        }
 
         by_name = self.report.by_name
         settings_of = {name: open_settings(study, one.roles) for name, one in by_name.items()}
@@ -45,22 +49,32 @@ class Search:
             for setting in self.chosen
         }
 
-    def deciding_choices(self) -> dict[str, list[str]]:
-        """The claims that only some specifications show, by the choice that best predicts which."""
+    def deciding_choices(self) -> Counter[str]:
+        """For how many claims each choice is the best predictor of which specifications show it."""
         choices: dict[str, dict[str, str]] = defaultdict(dict)  # each specification's, by choice
         for name, one in self.report.by_name.items():
             choices["the clients' settings"][name] = one.roles.main
             for role, row in one.choices.items():
                 choices[f"{NAMES[role]}'s parameters"][name] = row
-        decided = defaultdict(list)
+        decided: Counter[str] = Counter()
         for claim in self.sometimes:
             shown = self.report.shown.loc[claim].astype(float)
             explained = {
                 choice: shown.groupby(made).transform("mean").var()
                 for choice, made in choices.items()
             }
-            decided[max(explained, key=explained.__getitem__)].append(claim)
+            decided[max(explained, key=explained.__getitem__)] += 1
         return decided
+
+    def needing_one_set(self) -> dict[str, list[str]]:
+        """The claims that appear under just one set of client settings, by that set."""
+        claims = defaultdict(list)
+        for claim in self.sometimes:
+            shown = self.report.shown.loc[claim]
+            sets = [label for label, names in self.report.names.items() if shown[names].any()]
+            if len(sets) == 1:
+                claims[sets[0]].append(claim)
+        return claims
 
     def effects(self, claim: str) -> tuple[float, float]:
         """The least and the greatest that any specification gives."""

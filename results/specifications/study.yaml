@@ -1,0 +1,337 @@
+name: specifications
+seeds: [100, 101]
+tuning_seeds: null
+training: {optimizer: adam, lr: 0.001, momentum: 0.0, weight_decay: 0.0, 
+    batch_size: 64, epochs: 1, precision: float32, lr_decay: 1.0, cosine_rounds: 
+    0, clip_grad_norm: 0.0, holdout: 0.2}
+participation: 1.0
+datasets:
+  MNIST aug:
+    kind: mnist
+    model: mnist-cnn
+    metric: null
+    mean: [0.1307]
+    std: [0.3081]
+    augment: [crop, flip]
+    training: {}
+    target_accuracy: null
+  MNIST std:
+    kind: mnist
+    model: mnist-cnn
+    metric: null
+    mean: [0.1307]
+    std: [0.3081]
+    augment: []
+    training: {}
+    target_accuracy: null
+  MNIST:
+    kind: mnist
+    model: mnist-cnn
+    metric: null
+    mean: [0.5]
+    std: [0.5]
+    augment: []
+    training: {}
+    target_accuracy: null
+  MNIST LeNet:
+    kind: mnist
+    model: lenet
+    metric: null
+    mean: [0.5]
+    std: [0.5]
+    augment: []
+    training: {}
+    target_accuracy: null
+  FMNIST aug:
+    kind: fashion-mnist
+    model: mnist-cnn
+    metric: null
+    mean: [0.1307]
+    std: [0.3081]
+    augment: [crop, flip]
+    training: {}
+    target_accuracy: null
+  FMNIST std:
+    kind: fashion-mnist
+    model: mnist-cnn
+    metric: null
+    mean: [0.1307]
+    std: [0.3081]
+    augment: []
+    training: {}
+    target_accuracy: null
+  FMNIST:
+    kind: fashion-mnist
+    model: mnist-cnn
+    metric: null
+    mean: [0.5]
+    std: [0.5]
+    augment: []
+    training: {}
+    target_accuracy: null
+  FMNIST LeNet:
+    kind: fashion-mnist
+    model: lenet
+    metric: null
+    mean: [0.5]
+    std: [0.5]
+    augment: []
+    training: {}
+    target_accuracy: null
+  CIFAR-10 (JPEG) aug:
+    kind: folder
+    model: cifar-cnn
+    metric: null
+    mean: [0.5]
+    std: [0.5]
+    augment: [crop, flip]
+    training: {}
+    target_accuracy: null
+    path: data/cifar10-jpeg
+    size: null
+    channels: null
+    bits: null
+    levels: null
+    test_share: null
+    split_seed: 0
+    ignore: []
+  CIFAR-10 (JPEG):
+    kind: folder
+    model: cifar-cnn
+    metric: null
+    mean: [0.5]
+    std: [0.5]
+    augment: []
+    training: {}
+    target_accuracy: null
+    path: data/cifar10-jpeg
+    size: null
+    channels: null
+    bits: null
+    levels: null
+    test_share: null
+    split_seed: 0
+    ignore: []
+distributions:
+  IID: {kind: iid}
+  non-IID: {kind: dirichlet, alpha: 0.5, min_size: 10, self_balancing: false}
+attacks:
+  none: {kind: none}
+strategies:
+  FedAvg:
+    kind: fedavg
+    client: null
+    personal: []
+    finetune: null
+    compression: null
+    preaggregation: []
+    server_optimizer: null
+    training: {}
+    tune: {}
+    weighting: size
+  FedAvgM 0.9:
+    kind: fedavgm
+    client: null
+    personal: []
+    finetune: null
+    compression: null
+    preaggregation: []
+    server_optimizer: null
+    training: {}
+    tune: {}
+    weighting: size
+    server_momentum: 0.9
+    server_learning_rate: 1.0
+  FedAvgM 0.5:
+    kind: fedavgm
+    client: null
+    personal: []
+    finetune: null
+    compression: null
+    preaggregation: []
+    server_optimizer: null
+    training: {}
+    tune: {}
+    weighting: size
+    server_momentum: 0.5
+    server_learning_rate: 1.0
+  FedAdam 0.1:
+    kind: fedadam
+    client: null
+    personal: []
+    finetune: null
+    compression: null
+    preaggregation: []
+    server_optimizer: null
+    training: {}
+    tune: {}
+    weighting: size
+    eta: 0.1
+    tau: 1e-09
+    beta_1: 0.9
+    beta_2: 0.99
+    bias_correction: true
+  FedAdam 0.1 tau 1e-3:
+    kind: fedadam
+    client: null
+    personal: []
+    finetune: null
+    compression: null
+    preaggregation: []
+    server_optimizer: null
+    training: {}
+    tune: {}
+    weighting: size
+    eta: 0.1
+    tau: 0.001
+    beta_1: 0.9
+    beta_2: 0.99
+    bias_correction: true
+  FedAdam 0.01:
+    kind: fedadam
+    client: null
+    personal: []
+    finetune: null
+    compression: null
+    preaggregation: []
+    server_optimizer: null
+    training: {}
+    tune: {}
+    weighting: size
+    eta: 0.01
+    tau: 1e-09
+    beta_1: 0.9
+    beta_2: 0.99
+    bias_correction: true
+  FedAdagrad 0.1:
+    kind: fedadagrad
+    client: null
+    personal: []
+    finetune: null
+    compression: null
+    preaggregation: []
+    server_optimizer: null
+    training: {}
+    tune: {}
+    weighting: size
+    eta: 0.1
+    tau: 1e-09
+  FedAdagrad 0.01:
+    kind: fedadagrad
+    client: null
+    personal: []
+    finetune: null
+    compression: null
+    preaggregation: []
+    server_optimizer: null
+    training: {}
+    tune: {}
+    weighting: size
+    eta: 0.01
+    tau: 1e-09
+  FedMedian:
+    kind: fedmedian
+    client: null
+    personal: []
+    finetune: null
+    compression: null
+    preaggregation: []
+    server_optimizer: null
+    training: {}
+    tune: {}
+  FedProx 0.01:
+    kind: fedprox
+    client: null
+    personal: []
+    finetune: null
+    compression: null
+    preaggregation: []
+    server_optimizer: null
+    training: {}
+    tune: {}
+    weighting: size
+    proximal_mu: 0.01
+  FedProx 1:
+    kind: fedprox
+    client: null
+    personal: []
+    finetune: null
+    compression: null
+    preaggregation: []
+    server_optimizer: null
+    training: {}
+    tune: {}
+    weighting: size
+    proximal_mu: 1.0
+  DP (Flower):
+    kind: dp-adaptive-flower
+    client: null
+    personal: []
+    finetune: null
+    compression: null
+    preaggregation: []
+    server_optimizer: null
+    training: {}
+    tune: {}
+    noise_multiplier: 0.5
+    initial_clipping_norm: 0.1
+    target_clipped_quantile: 0.5
+    clip_norm_lr: 0.2
+    clipped_count_stddev: null
+experiments:
+  First guess:
+    clients: 10
+    rounds: 25
+    participation: null
+    sampling: fixed
+    dropout: 0.0
+    eval_every: 1
+    training: {lr: 0.001, batch_size: 64}
+    datasets: [MNIST aug, FMNIST aug, CIFAR-10 (JPEG) aug]
+    distributions: null
+    attacks: null
+    strategies: null
+    seeds: null
+  torch defaults:
+    clients: 10
+    rounds: 25
+    participation: null
+    sampling: fixed
+    dropout: 0.0
+    eval_every: 1
+    training: {lr: 0.001, batch_size: 32}
+    datasets: [MNIST, FMNIST, CIFAR-10 (JPEG)]
+    distributions: null
+    attacks: null
+    strategies: null
+    seeds: null
+  Template:
+    clients: 10
+    rounds: 25
+    participation: null
+    sampling: fixed
+    dropout: 0.0
+    eval_every: 1
+    training: {lr: 0.01, batch_size: 32}
+    datasets: [MNIST LeNet, FMNIST LeNet, CIFAR-10 (JPEG)]
+    distributions: null
+    attacks: null
+    strategies: null
+    seeds: null
+  Step by step:
+    clients: 10
+    rounds: 25
+    participation: null
+    sampling: fixed
+    dropout: 0.0
+    eval_every: 1
+    training: {lr: 0.005, batch_size: 32}
+    datasets: [MNIST LeNet, FMNIST LeNet, CIFAR-10 (JPEG)]
+    distributions: null
+    attacks: null
+    strategies: null
+    seeds: null
+metrics: {}
+network: null
+delta: 1e-05
+engine: auto
