@@ -35,7 +35,7 @@ CIFAR = Source((3, 32, 32), 50_000, 0.5, 0.5)
 
 @dataclass(frozen=True)
 class Case:
-    """One federation. The defaults are the paper's."""
+    """One federation. The defaults are our first guess at the paper's settings."""
 
     model: str  # as a study names it
     source: Source = MNIST

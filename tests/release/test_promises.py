@@ -13,7 +13,7 @@ from torch import nn
 from fedstudy.analysis.results import read_csv
 from fedstudy.analysis.study_copy import settings_digest
 from fedstudy.core.errors import UserError
-from fedstudy.core.locations import REFERENCE, ROOT
+from fedstudy.core.locations import REFERENCE
 from fedstudy.data.sources import SAMPLE_FILE
 from fedstudy.planning.planner import make_plan
 from fedstudy.planning.records import parse_record
@@ -106,8 +106,10 @@ def test_a_record_from_a_later_release_is_refused():
         parse_record(b'{"format": 99}')
 
 
-def test_the_default_study_still_matches_the_reference(tmp_path):
-    plan = make_plan(ROOT / "config.yaml", {"results_dir": tmp_path}).plan
-    ours = {settings_digest(plan, entry) for entry in plan.entries if entry.dataset != "CIFAR-10"}
+def test_a_rerun_of_the_reference_is_recognised_as_having_its_settings(tmp_path):
+    without_the_jpeg_copy = {"main": {"datasets": ["MNIST", "FMNIST"]}}
+    overrides = {"results_dir": tmp_path, "experiments": without_the_jpeg_copy}
+    plan = make_plan(REFERENCE / "study.yaml", overrides).plan
+    ours = {settings_digest(plan, entry) for entry in plan.entries}
     assert len(ours) == 48
     assert ours <= set(read_csv(REFERENCE / "summary.csv")["settings"])

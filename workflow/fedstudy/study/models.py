@@ -35,7 +35,7 @@ class BuiltInModel(Kind):
 
 
 class MnistCnn(BuiltInModel):
-    """The paper's CNN for 28x28 grey images."""
+    """A CNN from Flower's examples, for 28x28 grey images."""
 
     builder = f"{PACKAGE}.mnist_cnn:mnist_cnn"
     takes = "28x28 with 1 channel"
@@ -46,7 +46,7 @@ class MnistCnn(BuiltInModel):
 
 
 class CifarCnn(BuiltInModel):
-    """The paper's CNN for 32x32 colour images."""
+    """A CNN from Flower's examples, for 32x32 colour images."""
 
     builder = f"{PACKAGE}.cifar_cnn:cifar_cnn"
     takes = "32x32 with 3 channels"

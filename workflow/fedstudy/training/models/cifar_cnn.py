@@ -1,4 +1,4 @@
-"""The paper's CNN for 32x32 colour images."""
+"""A CNN from Flower's examples, for 32x32 colour images."""
 
 from torch import nn
 

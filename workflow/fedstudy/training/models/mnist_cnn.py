@@ -1,4 +1,4 @@
-"""The paper's CNN for 28x28 grey images."""
+"""A CNN from Flower's examples, for 28x28 grey images."""
 
 from torch import nn
 
