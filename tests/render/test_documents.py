@@ -10,6 +10,7 @@ from madeup import draw, lines_of, made_up, tables_of
 
 from fedstudy.analysis.results import FORMAT, Results
 from fedstudy.core.errors import UserError
+from fedstudy.render.findings import findings
 from fedstudy.running.redraw import redraw
 from fedstudy.running.stages import contents_of
 
@@ -115,6 +116,24 @@ def test_a_table_gives_the_share_of_rounds_that_a_rule_skipped(tmp_path):
     }
     notes = tables_of(made_up(tmp_path, settings, row))["main.methods"].notes
     assert "Rounds skipped for having fewer replies than the rule needs: B 25%." in notes
+
+
+def test_a_fedprox_without_its_term_is_said_to_be_fedavg(tmp_path):
+    settings = {
+        "datasets": {"D": {"kind": "mnist"}},
+        "strategies": {
+            "Off": {"kind": "fedprox", "proximal_mu": 0},
+            "On": {"kind": "fedprox", "proximal_mu": 0.01},
+        },
+        "experiments": {"main": {"rounds": 2}},
+    }
+    results = made_up(tmp_path, settings)
+    tables = tables_of(results)
+    headlines = [headline for headline, _ in findings(contents_of(results))]
+    for notes in (tables["main"].notes, tables["main.methods"].notes, headlines):
+        assert [note for note in notes if "μ" in note] == [
+            "Off has μ = 0, and so no proximal term: its rule is FedAvg's."
+        ]
 
 
 def test_a_folder_from_a_later_release_or_cut_short_is_refused(tmp_path):

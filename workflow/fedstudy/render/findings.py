@@ -12,7 +12,7 @@ from fedstudy.render.experiment import ExperimentResults
 from fedstudy.render.formats.table import upper_bound
 from fedstudy.render.formats.words import counted
 from fedstudy.render.incomplete import notice
-from fedstudy.render.marks import may_lead
+from fedstudy.render.marks import may_lead, proximal_notes
 from fedstudy.render.opening import VERDICTS, names
 from fedstudy.render.scores import Scores
 from fedstudy.render.topics.privacy import WEAK_EPSILON
@@ -29,6 +29,8 @@ def findings(contents: Contents) -> Iterator[Finding]:
     yield from contents.additions.findings
     for experiment in contents.experiments:
         yield _headline(experiment), [*_pooled(experiment), *_leaders(experiment)]
+    for note in proximal_notes(contents.results.study, summary["strategy"]):
+        yield note, []
     for fate in ("diverged", "collapsed"):
         if count := summary[fate].sum():
             labels = names(summary.loc[summary[fate] > 0, "strategy"].unique(), MOST_NAMES)

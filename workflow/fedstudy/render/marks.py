@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -125,6 +126,18 @@ def _skipping_notes(results: Results, rows: pd.DataFrame) -> list[str]:
     return [f"Rounds skipped for having fewer replies than the rule needs: {each}."] if each else []
 
 
+def proximal_notes(study: Study, labels: Iterable[str]) -> list[str]:
+    """Unless told, a reader would take such a row's numbers for a finding about FedProx."""
+    rows = {label: study.strategies[label] for label in labels}
+    return [
+        f"{label} has μ = 0, and so no proximal term: its rule is FedAvg's."
+        for label, row in rows.items()
+        if row.kind == "fedprox"
+        and row.arguments["proximal_mu"] == 0
+        and "proximal_mu" not in row.tune
+    ]
+
+
 def caveats(results: Results, rows: pd.DataFrame, *, may_show_times: bool = True) -> list[str]:
     """The notes for a table of these rows."""
     summary = with_scores(results.summary)
@@ -140,6 +153,7 @@ def caveats(results: Results, rows: pd.DataFrame, *, may_show_times: bool = True
     }
     notes = [note for note, is_needed in applies.items() if is_needed]
     notes += _skipping_notes(results, rows)
+    notes += proximal_notes(results.study, rows["strategy"])
     runs = results.runs.merge(rows[["experiment", "strategy"]].drop_duplicates())
     for column, words in (("hardware", "hardware"), ("engine", "training engines")):
         names = sorted({name for joined in runs[column] for name in joined.split(" + ")} - {""})
