@@ -92,7 +92,8 @@ def test_a_smaller_study_says_what_it_lacks_and_changes(tmp_path):
     assert "too few seeds for a test" in text
     assert "the number of clients is 4 in place of 10" in text
     assert "Client learning rate & 0.5; 0.001 & 0.001 & 0.25" in text
-    assert "no test of that choice" in text
+    assert "This study has other settings than those that a search found" in text
+    assert "This study differs from them, so it is no test of that choice" in text
     assert "this study has none" in text
     for absent in ("is confirmed", "Scale.}", "Adam and SGD", "most favourable", "nan"):
         assert absent not in text.partition("Judging a claim")[0] + text.partition("{Results}")[2]

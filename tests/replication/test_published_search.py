@@ -6,7 +6,7 @@ from helpers import ROOT
 from ruamel.yaml import YAML
 
 from fedstudy.analysis.results import Results
-from fedstudy.core.locations import SPECIFICATIONS
+from fedstudy.core.locations import REFERENCE, SPECIFICATIONS
 from fedstudy.replication.article.open_settings import departures, open_settings
 from fedstudy.replication.article.search import published_search
 from fedstudy.replication.roles import find_roles
@@ -34,6 +34,11 @@ def test_the_default_study_has_the_chosen_values_and_all_that_the_paper_states()
 
 def test_the_choice_is_tested_on_seeds_that_played_no_part_in_it():
     assert not set(bundled("studies/replication.yaml").seeds) & set(published_search().seeds)
+
+
+def test_the_reference_is_recognised_as_the_first_guess():
+    study = Results(REFERENCE).study
+    assert open_settings(study, find_roles(study)) == published_search().first_guess
 
 
 def test_todays_code_judges_the_published_runs_as_published(results):

@@ -13,6 +13,8 @@ from fedstudy.replication.specification_report import (
     SpecificationReport,
 )
 
+FIRST_GUESS = "First guess: FedAvgM 0.9, FedAdam 0.1, FedAdagrad 0.1, FedProx 0.01"
+
 
 class Search:
     """What the article says about it."""
@@ -31,6 +33,7 @@ class Search:
         self.never = self.report.groups.get(NEVER, [])
         counts = self.report.shown.sum()
         self.most_shown = counts.max()
+        self.tied = (counts == self.most_shown).sum()
         self.shown_by_set = {
             label: (counts[names].min(), counts[names].max())
             for label, names in self.report.names.items()
@@ -38,6 +41,7 @@ class Search:
 
         by_name = self.report.by_name
         settings_of = {name: open_settings(study, one.roles) for name, one in by_name.items()}
+        self.first_guess = settings_of.get(FIRST_GUESS)
         chosen = self.report.chosen["specification"]
         self.chosen = settings_of[chosen]
         self.cifar_label = by_name[chosen].roles.labels[CIFAR]
