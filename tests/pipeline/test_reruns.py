@@ -101,7 +101,7 @@ def test_an_edit_to_the_study(work, old, new, runs):
 def test_changes_that_cannot_move_a_number(work):
     package = work / "workflow" / "fedstudy"
     append(work, "training/trainer.py", "# a comment\n")
-    edit(package / "training/models/mnist_cnn.py", "The paper's", "A")
+    edit(package / "training/models/mnist_cnn.py", "A CNN", "A network")
     edit(work / "workflow/rules/federate.smk", "2>&1", "2>&1 ")
     for name in ("render/formats/latex.py", "analysis/statistics.py"):
         append(work, name)

@@ -95,7 +95,7 @@ def test_a_smaller_study_says_what_it_lacks_and_changes(tmp_path):
     assert "This study has other settings than those that a search found" in text
     assert "This study differs from them, so it is no test of that choice" in text
     assert "this study has none" in text
-    for absent in ("is confirmed", "Scale.}", "Adam and SGD", "most favourable", "nan"):
+    for absent in ("is confirmed", "Scale.}", "Adam and SGD", "chosen beforehand", "nan"):
         assert absent not in text.partition("Judging a claim")[0] + text.partition("{Results}")[2]
 
 
