@@ -31,7 +31,7 @@ class Search:
         self.always = self.report.groups.get(ALWAYS, [])
         self.sometimes = self.report.groups.get(SOMETIMES, [])
         self.never = self.report.groups.get(NEVER, [])
-        counts = self.report.shown.sum()
+        counts = self.judged.groupby("specification")["claims_shown"].first()
         self.most_shown = counts.max()
         self.tied = (counts == self.most_shown).sum()
         self.shown_by_set = {
