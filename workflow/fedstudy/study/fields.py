@@ -86,7 +86,8 @@ def at(*place: str) -> Iterator[None]:
 class Section(BaseModel):
     """A mapping that refuses unknown keys."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    # A study uses few of the kinds, so each one's validator is built when first needed.
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
