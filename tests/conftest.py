@@ -10,6 +10,7 @@ from hypothesis import settings
 
 from fedstudy.planning import isolation
 
+gc.set_threshold(100_000)  # the default's searches for garbage take a twentieth of the time
 os.environ.setdefault("FEDSTUDY_KERNELS", str(ROOT / ".pytest_cache" / "kernels"))
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this as it is imported

@@ -32,10 +32,16 @@ from types import ModuleType
 LIBRARIES = [
     "flwr.clientapp.mod",
     "flwr.serverapp.strategy",
+    "fontTools.subset",
+    "matplotlib.backends.backend_pdf",
+    "matplotlib.backends.backend_svg",
     "numba",
+    "ruamel.yaml",
     "scipy.stats",
     "seaborn",
+    "smart_open",
     "snakemake.cli",
+    "snakemake.report",
     "snakemake.workflow",
     "snakemake_executor_plugin_slurm",
     "torch",
@@ -89,6 +95,8 @@ def serve(descriptor, stand_in):
     gc.disable()
     for name in LIBRARIES:
         importlib.import_module(name)
+    # Numba imports most of its parts only now.
+    importlib.import_module("numba.core.registry").cpu_target.target_context.refresh()
     for finalizer in weakref.finalize._registry:
         finalizer.atexit = False  # each fork would otherwise take torch's operators apart
     gc.freeze()

@@ -13,6 +13,7 @@ from fedstudy.core.errors import UserError
 from fedstudy.core.settings import TrainingSettings
 from fedstudy.data.store import Partition
 from fedstudy.planning.tuning import chosen_entries
+from fedstudy.render.formats.canvas import Picture
 from fedstudy.replication import reference
 from fedstudy.running import jobs
 from fedstudy.training.models.mnist_cnn import mnist_cnn
@@ -123,7 +124,12 @@ def test_every_reported_number_reaches_the_outputs(lab):
     assert Results(folder).summary["my number_mean"].iloc[-1] == 2
 
 
-def test_a_tuned_row_reports_its_chosen_run(lab):
+def empty_files(picture):
+    return {f"figures/{picture.name}.{kind}": b"" for kind in picture.formats}
+
+
+def test_a_tuned_row_reports_its_chosen_run(lab, monkeypatch):
+    monkeypatch.setattr(Picture, "files", empty_files)  # only their names matter here
     strategies = {
         "T": {"kind": "fedavg", "tune": {"lr": [1e-9, 0.001]}},
         "Fixed": {"kind": "fedavg"},
