@@ -14,6 +14,7 @@ from fedstudy.core.settings import TrainingSettings
 from fedstudy.data.store import Partition
 from fedstudy.planning.tuning import chosen_entries
 from fedstudy.render.formats.canvas import Picture
+from fedstudy.render.outline import figure_file
 from fedstudy.replication import reference
 from fedstudy.running import jobs
 from fedstudy.training.models.mnist_cnn import mnist_cnn
@@ -125,7 +126,7 @@ def test_every_reported_number_reaches_the_outputs(lab):
 
 
 def empty_files(picture):
-    return {f"figures/{picture.name}.{kind}": b"" for kind in picture.formats}
+    return {figure_file(picture.name, kind): b"" for kind in picture.formats}
 
 
 def test_a_tuned_row_reports_its_chosen_run(lab, monkeypatch):

@@ -198,15 +198,13 @@ def test_an_installed_copy_works_in_an_empty_folder_with_a_space(tmp_path, origi
     else:
         subprocess.run([*pip, "wheel", *options, "--wheel-dir", tmp_path, checkout], check=True)
         (source,) = tmp_path.glob("*.whl")
-    subprocess.run(
-        [*pip, "install", *options, "--no-compile", "--target", site, source], check=True
-    )
+    subprocess.run([*pip, "install", *options, "--target", site, source], check=True)
     work.mkdir()
 
-    def installed(*arguments, program=(site / "bin/fedstudy",)):
+    def installed(*arguments):
         environment = os.environ | {"PYTHONPATH": str(site)}
         done = subprocess.run(
-            [*program, *arguments],
+            [site / "bin/fedstudy", *arguments],
             cwd=work,
             env=environment,
             capture_output=True,
@@ -223,8 +221,7 @@ def test_an_installed_copy_works_in_an_empty_folder_with_a_space(tmp_path, origi
     smaller = "experiments={main: {rounds: 1, strategies: [FedAvg], distributions: [IID]}}"
     # pip builds the same wheel from a git address, so drawing with one of the two is enough.
     last_rule = "collect" if origin == "git" else "all"
-    warm = (warm_python(), "-P", "-m", "fedstudy")
-    output = installed("run", "quick", last_rule, "--config", "seeds=[0]", smaller, program=warm)
+    output = installed("run", "quick", last_rule, "--config", "seeds=[0]", smaller)
     assert ("Results are in" in output) == (last_rule == "all")
     commits = json.loads((work / "results/quick/provenance.json").read_text())["commits"]
     assert len(commits) == (origin == "git")
